@@ -1,0 +1,1 @@
+"""Everything that meets the outside: commands, settings, files, the clock and HTTP."""

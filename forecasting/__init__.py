@@ -1,0 +1,1 @@
+"""Pure computation: no database, network, clock or settings file."""

@@ -1,0 +1,31 @@
+"""What issuing gives: each model's quantiles for a series, or the reason why there are none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from forecasting.arrays import Floats
+from forecasting.history import SeriesKey
+from forecasting.steps import Step
+
+LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+QUANTILE_COLUMNS = ["q05", "q25", "q50", "q75", "q95"]
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    key: SeriesKey
+    step: Step
+    origin: int
+    model: str
+    quantiles: Floats  # a row for each lead from 1, a column for each of LEVELS
+    window_start: int
+    observations: int  # steps of the window that have a value
+    settings: Mapping[str, float | str] = field(default_factory=dict)  # what the model was fitted with
+    fallback: str | None = None  # the simpler model that stood in
+    reason: str | None = None  # why it had to
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    forecasts: list[Forecast]
+    skipped: dict[SeriesKey, str]  # series that were not forecast, and why

@@ -1,0 +1,92 @@
+"""Readings gathered into regular steps, station by station."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from forecasting.arrays import Floats, Ints
+from forecasting.parameters import Catalogue, Parameter, describe
+from forecasting.readings import SERIES_COLUMNS, usable_values
+from forecasting.steps import Step
+
+
+class SeriesKey(NamedTuple):
+    station: str
+    parameter: str
+    channel: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The steps that have a value, in order. Kept sparse, so that one stray date costs nothing."""
+
+    key: SeriesKey
+    parameter: Parameter
+    steps: Ints
+    values: Floats
+    target: bool = True  # False for a series that only helps to forecast others
+
+    def between(self, first: int, last: int) -> "Series":
+        start, stop = np.searchsorted(self.steps, (first, last + 1))
+        return replace(self, steps=self.steps[start:stop], values=self.values[start:stop])
+
+    def dense(self, first: int, last: int) -> Floats:
+        """One value for each step from first to last, NaN in the gaps."""
+        part = self.between(first, last)
+        values = np.full(last - first + 1, np.nan)
+        values[part.steps - first] = part.values
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    step: Step
+    stations: Mapping[str, tuple[Series, ...]]
+
+    def select(self, stations: Iterable[str]) -> "History":
+        return History(self.step, {name: self.stations[name] for name in stations if name in self.stations})
+
+
+def series_for(step: Step, steps: Mapping[SeriesKey, Step], parameters: Catalogue | None = None) -> list[SeriesKey]:
+    """The series that make up a step's history: its own, and finer weather at the same stations."""
+    stations = {key.station for key, own in steps.items() if own == step}
+    return [
+        key
+        for key, own in steps.items()
+        if own == step or (own < step and key.station in stations and describe(key.parameter, parameters).weather)
+    ]
+
+
+def build_history(
+    readings: pd.DataFrame,
+    step: Step,
+    steps: Mapping[SeriesKey, Step],
+    zones: Mapping[str, tzinfo],
+    parameters: Catalogue | None = None,
+) -> History:
+    """The history of one step, given each series' own step and each station's zone. Other readings are left out."""
+    wanted = set(series_for(step, steps, parameters))
+    values = usable_values(readings, parameters)
+    times = pd.DatetimeIndex(readings["time"])
+    groups = readings.groupby(SERIES_COLUMNS, observed=True, sort=False).indices
+    indices_in: dict[tzinfo, Ints] = {}
+    stations: dict[str, list[Series]] = {}
+    for key in sorted(wanted & groups.keys()):
+        key = SeriesKey(*key)
+        zone = zones[key.station]
+        if zone not in indices_in:
+            indices_in[zone] = step.index(times, zone)
+        rows = np.asarray(groups[key])
+        rows = rows[np.isfinite(values[rows])]
+        # Sums depend on the order of their terms in the last digit, and files and databases differ in order.
+        rows = rows[np.argsort(times.values[rows], kind="stable")]
+        numbers, slots, counts = np.unique(indices_in[zone][rows], return_inverse=True, return_counts=True)
+        parameter = describe(key.parameter, parameters)
+        totals = np.bincount(slots, values[rows], minlength=len(numbers))
+        series = Series(key, parameter, numbers, totals if parameter.summed else totals / counts, steps[key] == step)
+        stations.setdefault(key.station, []).append(series)
+    return History(step, {name: tuple(series) for name, series in stations.items()})

@@ -1,0 +1,38 @@
+"""The catalogue of parameters: names, units and physical ranges, read from parameters.toml."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    unit: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    skewed: bool = False  # varies by factors, as concentrations do, so it is modelled in logarithms
+    summed: bool = False  # a step's value is the sum of its readings, not their mean
+    weather: bool = False  # drives the water, and is not driven by it
+
+
+Catalogue = Mapping[str, Parameter]
+
+
+@cache
+def catalogue() -> Catalogue:
+    """The built-in parameters by canonical name."""
+    entries = tomllib.loads((files(__package__) / "parameters.toml").read_text(encoding="utf-8"))
+    parameters = {}
+    for name, entry in entries.items():
+        low, high = entry.pop("range", (-math.inf, math.inf))
+        parameters[name] = Parameter(name, low=low, high=high, **entry)
+    return parameters
+
+
+def describe(name: str, parameters: Catalogue | None = None) -> Parameter:
+    """A parameter's entry; one outside the catalogue has no unit and no bounds."""
+    return (parameters or catalogue()).get(name) or Parameter(name)

@@ -1,0 +1,28 @@
+"""The frame in which readings travel, and the value of a reading that models and grades may use.
+
+station, parameter, channel   text; the channel is normally ""
+time                          UTC
+value                         canonical unit; the limit when censored; NaN for a non-detect with no limit
+censored                      "", "<" (below detection) or ">" (above the range)
+flag                          "", or why the reading must not be used
+"""
+
+import numpy as np
+import pandas as pd
+
+from forecasting.arrays import Floats
+from forecasting.parameters import Catalogue, describe
+
+SERIES_COLUMNS = ["station", "parameter", "channel"]
+READING_COLUMNS = ["station", "time", "parameter", "value", "channel", "censored", "flag"]
+
+
+def usable_values(readings: pd.DataFrame, parameters: Catalogue | None = None) -> Floats:
+    """Each reading's value: half the limit when below detection, NaN when flagged or physically impossible."""
+    values = readings["value"].to_numpy(dtype=float)
+    values = np.where((readings["censored"] == "<").to_numpy(), values / 2, values)
+    codes, names = pd.factorize(readings["parameter"])
+    entries = [describe(name, parameters) for name in names]
+    low, high = np.array([entry.low for entry in entries]), np.array([entry.high for entry in entries])
+    possible = np.isfinite(values) & (values >= low[codes]) & (values <= high[codes])
+    return np.where(possible & (readings["flag"] == "").to_numpy(), values, np.nan)

@@ -1,0 +1,1 @@
+"""Tables, migrations and every query. Takes and returns frames; knows no model."""
