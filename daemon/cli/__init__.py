@@ -1,19 +1,25 @@
-"""The command line. A command imports what is heavy only when it runs."""
+"""The command line."""
 
 import os
+import pkgutil
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from daemon.cli import commands
 from forecasting.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"limnocast {version('limnocast')}")
         raise typer.Exit
 
