@@ -17,6 +17,9 @@ class Parameter:
     skewed: bool = False  # varies by factors, as concentrations do, so it is modelled in logarithms
     summed: bool = False  # a step's value is the sum of its readings, not their mean
     weather: bool = False  # drives the water, and is not driven by it
+    english: str = ""  # display names
+    chinese: str = ""
+    aliases: tuple[str, ...] = ()  # other names that files use, the most trusted first
 
 
 Catalogue = Mapping[str, Parameter]
@@ -29,7 +32,8 @@ def catalogue() -> Catalogue:
     parameters = {}
     for name, entry in entries.items():
         low, high = entry.pop("range", (-math.inf, math.inf))
-        parameters[name] = Parameter(name, low=low, high=high, **entry)
+        aliases = tuple(entry.pop("aliases", ()))
+        parameters[name] = Parameter(name, low=low, high=high, aliases=aliases, **entry)
     return parameters
 
 

@@ -1,0 +1,55 @@
+"""What reading a file gave, and what it left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+NAMED_REJECTIONS = 10
+
+
+@dataclass(frozen=True)
+class Rejection:
+    row: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Report:
+    missing: int = 0  # values that were blank or a missing-value code
+    rejected: int = 0  # values that could not be read, or whose time or station could not
+    rejections: tuple[Rejection, ...] = ()  # the first few
+    ignored: Mapping[str, str] = field(default_factory=dict)  # column or parameter, and why
+    zone: str = ""
+    zone_source: str = ""  # file, option, station, machine or "as typed"
+    encoding: str = ""
+    format: str = ""
+    zoneless: bool = False  # times were left as typed, and only labelled UTC
+    station_zones: Mapping[str, str] = field(default_factory=dict)  # where the file states a station's zone
+
+    def __add__(self, other: "Report") -> "Report":
+        return Report(
+            missing=self.missing + other.missing,
+            rejected=self.rejected + other.rejected,
+            rejections=(self.rejections + other.rejections)[:NAMED_REJECTIONS],
+            ignored={**self.ignored, **other.ignored},
+            zone=_both(self.zone, other.zone),
+            zone_source=_both(self.zone_source, other.zone_source),
+            encoding=_both(self.encoding, other.encoding),
+            format=_both(self.format, other.format),
+            zoneless=self.zoneless or other.zoneless,
+            station_zones={**self.station_zones, **other.station_zones},
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    readings: pd.DataFrame  # as forecasting.readings describes
+    report: Report
+
+
+def _both(first: str, second: str) -> str:
+    return ", ".join(dict.fromkeys(part for part in f"{first}, {second}".split(", ") if part))

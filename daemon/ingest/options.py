@@ -1,0 +1,24 @@
+"""What a user may have to say about a file, because the file does not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from forecasting.parameters import Catalogue
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    station: str | None = None
+    channel: str = ""
+    timezone: str | None = None  # a zone's name or a fixed offset, for times that state none
+    date_order: str | None = None  # dmy, mdy or ymd
+    year: int | None = None  # of the first row, for dates that have none
+    sheet: str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()  # further codes for "not measured"
+    columns: Mapping[str, str] = field(default_factory=dict)  # header to parameter; if given, only these are read
+    parameters: Catalogue | None = None  # the catalogue, with the parameters that the settings declare
+    station_zones: Mapping[str, str] = field(default_factory=dict)  # station to zone, for times that state none
+    # For commands that touch no database: zoneless times stay as typed (labelled UTC), and a numeric column outside
+    # the catalogue is taken as it is.
+    as_typed: bool = False
