@@ -1,57 +1,158 @@
-"""The one reader of files."""
+"""The one reader of files. docs/files.md says what it accepts."""
 
+import codecs
+import csv
 import gzip
-import io
+import zipfile
+import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePath
 
 import pandas as pd
 
+from daemon.ingest.formats import documents, workbooks
+from daemon.ingest.formats.cells import clean
+from daemon.ingest.formats.dates import ORDERS, YEARS
+from daemon.ingest.formats.delimited import text_tables
+from daemon.ingest.formats.headers import find_header, find_plain_header
+from daemon.ingest.formats.names import Names
+from daemon.ingest.formats.readings import TableReader, merged
 from daemon.ingest.formats.report import Batch, Rejection, Report
+from daemon.ingest.formats.source import Source
+from daemon.ingest.formats.tables import CUT_OFF, FindHeader, Table
+from daemon.ingest.formats.vocabulary import quoted
+from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
 from forecasting.errors import InputError
-from forecasting.parameters import catalogue
-from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
 
-__all__ = ["Batch", "Rejection", "Report", "read", "read_all", "read_table"]
+__all__ = ["Batch", "NoReadings", "Rejection", "Report", "read", "read_all", "read_table"]
+
+
+class NoReadings(InputError):
+    """The file was understood and holds no reading, as an empty page of a feed does."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report or Report()
 
 
 def read(source: Path | bytes, name: str, options: ReadOptions) -> Iterator[Batch]:
-    """A file's readings, in batches of bounded size."""
-    yield read_all(source, name, options)
+    """A file's readings, in batches of bounded size, none of them empty. The reports add up to the file's.
 
-
-def read_table(source: Path | bytes, name: str, options: ReadOptions) -> pd.DataFrame:
-    """A plain table's cells, as text, under its header."""
-    try:
-        data = source if isinstance(source, bytes) else source.read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        return pd.read_csv(io.BytesIO(data), dtype=str, na_filter=False)
-    except (OSError, EOFError, ValueError) as error:
-        raise InputError(f"{name}: {error}") from error
+    A fault far down a long file is raised after earlier batches were given, so store them in one transaction.
+    """
+    latest, report = None, Report()
+    with _named(name):
+        names = Names(options)
+        tables = _tables(Source(source), options, partial(find_header, names=names))
+        if not tables:
+            raise InputError(
+                "no header with a time and a parameter was found, such as station,time,parameter,value or "
+                "time,pH,DO. Name the columns with --column HEADER=time and --column HEADER=PARAMETER."
+            )
+        for table in tables:
+            unnamed = (table.sheet or PurePath(name.removesuffix(".gz")).stem) if options.as_typed else ""
+            for batch in TableReader(table, names, options, unnamed).batches():
+                if len(batch.readings) and latest is not None:
+                    yield Batch(latest, report)
+                    report = Report()
+                latest = batch.readings if len(batch.readings) else latest
+                report += batch.report
+    if latest is None:
+        raise NoReadings(f"{name}: no usable reading{_why_none(report)}", report)
+    yield Batch(latest, report)
 
 
 def read_all(source: Path | bytes, name: str, options: ReadOptions) -> Batch:
     """A file's readings in one batch."""
-    table = read_table(source, name, options)
-    if "station" not in table and options.station:
-        table["station"] = options.station
-    if not {"station", "time"} <= set(table):
-        raise InputError(f"{name}: no station and time columns.")
-    if "parameter" not in table:
-        table = table.melt(["station", "time"], var_name="parameter")
-    for column, default in {"channel": options.channel, "censored": "", "flag": ""}.items():
-        table[column] = table.get(column, default)
-    times = pd.to_datetime(table["time"], format="ISO8601", utc=True, errors="coerce")
-    zoneless = not table["time"].str.contains(r"Z$|[+-]\d\d:\d\d$").any()
-    zone = options.timezone if zoneless and options.timezone else "UTC"
-    table["time"] = times.dt.tz_localize(None).dt.tz_localize(zone).dt.tz_convert("UTC")
-    table["value"] = pd.to_numeric(table["value"], errors="coerce")
-    known = table["parameter"].isin(list(options.parameters or catalogue())) | options.as_typed
-    good = known & table["time"].notna() & (table["value"].notna() | (table["censored"] != ""))
-    if not good.any():
-        raise InputError(f"{name}: no usable reading.")
-    readings = table.loc[good, READING_COLUMNS].drop_duplicates([*SERIES_COLUMNS, "time"], keep="last")
-    zoneless = zoneless and options.as_typed and not options.timezone
-    report = Report(rejected=int((~good).sum()), zone=zone, encoding="utf-8", format="CSV", zoneless=zoneless)
-    return Batch(readings.reset_index(drop=True), report)
+    batches = list(read(source, name, options))
+    if len(batches) == 1:
+        return batches[0]
+    return merged([batch.readings for batch in batches], sum((batch.report for batch in batches), Report()))
+
+
+def read_table(source: Path | bytes, name: str, options: ReadOptions) -> pd.DataFrame:
+    """A plain table's cells, as text, under its header and indexed by their rows in the file. Blank rows are left out."""
+    with _named(name):
+        tables = _tables(Source(source), options, partial(find_plain_header, names=Names(options)))
+        if not tables:
+            raise InputError("no table was found.")
+        table = max(tables, key=lambda table: table.header.fit)
+        header = table.header
+        frames = [cells.frame.map(lambda text: text if text == CUT_OFF else clean(text)) for cells in table.chunks()]
+        frame = pd.concat(frames) if frames else pd.DataFrame(columns=range(len(header.names) + 1))
+        spare = frame.pop(len(header.names))
+        for number, text in spare[spare != ""].items():
+            cause = "the file ends in the middle of this row" if text == CUT_OFF else "more cells than the header has"
+            raise InputError(f"row {number}: {cause}.")
+    filled = frame != ""
+    titles = [
+        f"{title} ({unit.strip('()[]')})" if unit else title
+        for title, unit in zip(header.names, header.units, strict=True)
+    ]
+    wanted = [at for at, title in enumerate(titles) if title or filled[at].any()]
+    return frame.loc[filled.any(axis=1), wanted].set_axis([titles[at] for at in wanted], axis=1).astype("str")
+
+
+def _tables(source: Source, options: ReadOptions, find: FindHeader) -> list[Table]:
+    """A file's tables. Its content says what format it is, whatever its name does."""
+    _check(options)
+    with source.open() as stream:
+        start = stream.read(8)
+    if not start:
+        raise InputError("the file is empty.")
+    if start.startswith(workbooks.SIGNATURES):
+        return workbooks.workbook_tables(source, options.sheet, find)
+    encoding = source.encoding(options.encoding)
+    with source.text(encoding) as text:
+        head = text.read(4096).removeprefix("\ufeff")
+    if documents.START.match(head):
+        return documents.document_tables(source, encoding, find)
+    if head.lstrip().lower().startswith(("<?xml", "<!doctype", "<html", "<table")):
+        raise InputError("a web page or XML, not a table. Open it in a spreadsheet and save it as xlsx or CSV.")
+    return list(text_tables(source, encoding, find))
+
+
+def _check(options: ReadOptions) -> None:
+    if options.timezone and not zone_name(options.timezone):
+        raise InputError(f"--timezone {quoted(options.timezone)} is not a zone such as Asia/Shanghai or +08:00.")
+    if options.date_order and options.date_order not in ORDERS:
+        raise InputError(f"--date-order {quoted(options.date_order)} is not dmy, mdy or ymd.")
+    if options.year is not None and options.year not in YEARS:
+        raise InputError(f"--year {options.year} is not a year in full, such as 2024.")
+    try:
+        codecs.lookup(options.encoding or "utf-8")
+        "".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f"--encoding {quoted(options.encoding or '')} is not an encoding such as utf-8 or gbk."
+        ) from None
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    """Every way in which a file can be bad, as one error that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", "the encoding tried")
+        raise InputError(f"{name}: cut short, or not text in {encoding}. Name its encoding with --encoding.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile, csv.Error) as error:
+        raise InputError(f"{name}: the file is cut short or damaged ({error}).") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}.") from None
+
+
+def _why_none(report: Report) -> str:
+    reasons = [f"{report.rejected:,} rejected, first in {report.rejections[0]}"] if report.rejections else []
+    if report.missing:
+        reasons.append(f"{report.missing:,} missing")
+    if ignored := [f"{quoted(name)} ({why})" for name, why in report.ignored.items() if why != "not needed"]:
+        more = f" and {len(ignored) - 8} more" if len(ignored) > 8 else ""
+        hint = "" if report.rejections else ". Say what a column holds with --column HEADER=PARAMETER"
+        reasons.append(f"ignored {', '.join(ignored[:8])}{more}{hint}")
+    return f": {'; '.join(reasons) or 'no rows with a time and a value under the header'}."

@@ -29,6 +29,7 @@ class Report:
     format: str = ""
     zoneless: bool = False  # times were left as typed, and only labelled UTC
     station_zones: Mapping[str, str] = field(default_factory=dict)  # where the file states a station's zone
+    repeated: int = 0  # readings that gave way to a later one of the same series and time in the same batch
 
     def __add__(self, other: "Report") -> "Report":
         return Report(
@@ -42,6 +43,7 @@ class Report:
             format=_both(self.format, other.format),
             zoneless=self.zoneless or other.zoneless,
             station_zones={**self.station_zones, **other.station_zones},
+            repeated=self.repeated + other.repeated,
         )
 
 

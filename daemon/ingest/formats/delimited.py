@@ -1,0 +1,120 @@
+"""Text tables: CSV with any separator, and with it TOA5, RDB and the exports of loggers."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import IO
+
+import pandas as pd
+
+from daemon.ingest.formats.cells import CHUNK_CELLS, Cells
+from daemon.ingest.formats.headers import HEAD_ROWS, Header
+from daemon.ingest.formats.source import Source
+from daemon.ingest.formats.tables import CUT_OFF, FindHeader, Table, header_of
+from forecasting.errors import InputError
+
+MAX_ROW_LENGTH = 1 << 20
+MAX_RDB_BYTES = 256 << 20
+_HEAD_LENGTH = 1 << 20
+_MAX_CHUNK_LENGTH = 256 << 20
+_FORMATS = {"TOA5": r"\W*TOA5\b", "USGS RDB": r"(?s)(?:.*?\n)?agency_cd\t"}
+
+OpenText = Callable[[], AbstractContextManager[IO[str]]]
+
+
+def text_tables(source: Source, encoding: str, find: FindHeader) -> Iterator[Table]:
+    with source.text(encoding) as stream:
+        head = stream.read(_HEAD_LENGTH)
+    kind = next((name for name, start in _FORMATS.items() if re.match(start, head[:100_000])), "CSV")
+    parts: list[tuple[OpenText, int]] = [(partial(source.text, encoding), 0)]
+    if kind == "USGS RDB":  # each site has a header of its own
+        text, parts, above = source.whole(MAX_RDB_BYTES, "RDB").decode(encoding), [], 0
+        for part in re.split(r"(?m)^(?=agency_cd\t)", text):
+            if part.startswith("agency_cd"):
+                parts.append((partial(io.StringIO, part, newline=None), above))
+            above += part.count("\n")
+    for open_text, above in parts:
+        if found := _layout(open_text, find):
+            header, separator, lines = found
+            chunks = partial(_chunks, open_text, separator, len(header.names), lines, above + header.body + 1)
+            yield Table(header, chunks, kind, encoding, separator)
+
+
+def _layout(open_text: OpenText, find: FindHeader) -> tuple[Header, str, int] | None:
+    """The header under the separator that suits it best, and the number of lines above the body."""
+    with open_text() as stream:
+        head = stream.read(_HEAD_LENGTH).replace("\0", "").removeprefix("\ufeff")
+    found = []
+    for separator in (mark for mark in ",;\t| " if mark == "," or mark in head[:100_000]):
+        if separator == " " and any(header.fit[0] > 1 for header, _, _ in found):
+            break
+        reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+        rows, ends = [], []
+        with suppress(csv.Error):  # under the wrong separator a quote may never close
+            for row, _ in zip(reader, range(HEAD_ROWS), strict=False):
+                rows.append(row)
+                ends.append(reader.line_num)
+        header = header_of(rows, find)
+        if header and (separator != " " or (header.roles and header.fit[0] >= 3)):
+            found.append((header, separator, ends[header.body - 1]))
+    return max(found, key=lambda layout: layout[0].fit, default=None)
+
+
+class _Body(io.TextIOBase):
+    """The lines below the header as pandas needs them: under a row that sets the width, and with no NUL."""
+
+    def __init__(self, stream: IO[str], separator: str, width: int) -> None:
+        self._stream, self._separator, self._width = stream, separator, width
+        self._pending = separator.join(map(str, range(width + 1))) + "\n"
+        self.length = 0  # since the last chunk
+
+    def read(self, size: int | None = -1, /) -> str:
+        text = self._stream.read(size or -1)
+        end = self._stream.readline(MAX_ROW_LENGTH)
+        self.length += len(text) + len(end)
+        if len(end) == MAX_ROW_LENGTH or self.length > _MAX_CHUNK_LENGTH:
+            raise InputError(f"a row is longer than {MAX_ROW_LENGTH >> 20} MB, which is the limit.")
+        text, self._pending = self._pending + (text + end).replace("\0", ""), ""
+        whole, _, last = text.rpartition("\n")
+        if last.strip("\x1a ") and self._is_cut_off(last):
+            return f"{whole}\n{('.' + self._separator) * self._width}{CUT_OFF}\n".removeprefix("" if whole else "\n")
+        return text.removesuffix("\x1a")
+
+    def _is_cut_off(self, line: str) -> bool:
+        """Whether a last line that has no line end also lacks cells or a closing quote."""
+        if line.count('"') % 2:
+            return not re.fullmatch(r'[^"]*"(?:' + re.escape(self._separator) + ".*)?", line) or line.startswith('"')
+        return len(next(csv.reader([line], delimiter=self._separator, skipinitialspace=True))) < self._width
+
+
+def _chunks(open_text: OpenText, separator: str, width: int, lines: int, first_number: int) -> Iterator[Cells]:
+    with open_text() as stream:
+        for _ in range(lines):
+            stream.readline()
+        body = _Body(stream, separator, width)
+        try:
+            with pd.read_csv(  # type: ignore[call-overload]
+                body,
+                sep=separator,
+                usecols=range(width + 1),
+                index_col=False,
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+                chunksize=CHUNK_CELLS // (width + 1),
+            ) as frames:
+                for frame in frames:
+                    body.length = 0
+                    frame.columns = range(width + 1)
+                    frame.index += first_number
+                    if len(frame):
+                        yield Cells(frame)
+        except pd.errors.ParserError as error:
+            if row := re.search(r"inside string starting at row (\d+)", str(error)):
+                raise InputError(f"row {int(row[1]) + first_number - 1}: a quotation mark is never closed.") from None
+            raise InputError(f"not a table: {str(error).strip()}") from None

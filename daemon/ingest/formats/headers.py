@@ -1,0 +1,200 @@
+"""Finds a table's header among titles and notes, and joins its rows of names and units."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from daemon.ingest.formats.cells import Row
+from daemon.ingest.formats.dates import parse_stamp
+from daemon.ingest.formats.names import Names
+from daemon.ingest.formats.units import is_unit
+from daemon.ingest.formats.values import Kind, parse_value
+from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
+from daemon.ingest.formats.zones import zone_in_header, zone_name
+
+HEAD_ROWS = 1000  # the header must lie within so many rows
+_HEADER_ROWS = 4  # a header reaches so far above and below the row that names the time
+_TIME_ROLES = ("datetime", "date", "time", "year")
+_ROLES = {key(name): (role, rank) for role, names in WORDS["roles"].items() for rank, name in enumerate(names)}
+_BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
+_NOT_UNITS = re.compile(r"\d+[sdn]|[≤≥<>].*|[\d.]+ ?[~-] ?[\d.]+")  # the field widths of RDB, and limits
+
+
+@dataclass(frozen=True)
+class Header:
+    names: Row
+    units: Row
+    body: int  # the position of the first row below the header
+    fit: tuple[int, int]  # how well the rows make a table, to choose between separators
+    roles: Mapping[str, int] = field(default_factory=dict)
+    station: str = ""  # these three as the header, or the text above it, states them
+    zone: str = ""
+    date_order: str = ""
+
+    @property
+    def long(self) -> bool:
+        return "parameter" in self.roles and "value" in self.roles
+
+    @property
+    def split_date(self) -> bool:
+        return "date" not in self.roles and "year" in self.roles and "month" in self.roles
+
+
+def _role(cell: str, names: Names) -> tuple[str, int] | None:
+    if key(cell) in names.roles:
+        return names.roles[key(cell)], -1
+    return _ROLES.get(key(cell)) or _ROLES.get(key(_BRACKETS.sub("", zone_in_header(plain(cell[:200]))[1])))
+
+
+def _names_time(cell: str, names: Names) -> bool:
+    return (_role(cell, names) or ("",))[0] in _TIME_ROLES
+
+
+def _is_date(cell: str) -> bool:
+    return parse_stamp(cell) is not None and not _is_number(cell) and not _NOT_UNITS.fullmatch(cell)
+
+
+def _is_number(cell: str) -> bool:
+    value = parse_value(cell)
+    # 1 is also a unit, and 14n the width of a column.
+    return value.kind == Kind.NUMBER and not value.censored and cell != "1" and not cell[-1].isalpha()
+
+
+def _is_data(row: Row, time: int) -> bool:
+    return _is_date(_cell(row, time)) or any(map(_is_number, row))
+
+
+def _cell(row: Row, at: int) -> str:
+    return row[at] if at < len(row) else ""
+
+
+def find_header(rows: Sequence[Row], names: Names) -> Header | None:
+    """The first header that has a time and a known parameter, or else the likeliest that has a time."""
+    best = None
+    for header in _candidates(rows, names):
+        if header.fit[0] == 3:
+            return header
+        best = header if best is None or header.fit > best.fit else best
+    return best
+
+
+def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
+    tries = 20  # each one costs as much as the table is wide
+    for at, row in enumerate(rows):
+        time = next((column for column, cell in enumerate(row) if _names_time(cell, names)), None)
+        if time is not None and len(row) > 1 and not any(map(_is_date, row)):
+            yield _header_at(rows, at, time, names)
+            if not (tries := tries - 1):
+                return
+    # The time's header may be a word that is not listed, or blank: then the first dates show where it is.
+    filled = [at for at, row in enumerate(rows[:50]) if sum(map(bool, row)) > 1 or len(row) == 2]
+    for above, at in zip(filled, filled[1:], strict=False):  # noqa: RUF007
+        time = next((column for column, cell in enumerate(rows[at]) if _is_date(cell)), None)
+        if time is not None and time < len(rows[above]) and not _is_data(rows[above], time):
+            yield _header_at(rows, above, time, names)
+
+
+def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
+    top, body = at, at + 1
+    while top > max(0, at - _HEADER_ROWS) and _cell(rows[top - 1], time) in ("", rows[at][time]):
+        top -= 1
+    while body < min(len(rows), at + 1 + _HEADER_ROWS) and not _is_data(rows[body], time):
+        body += 1
+
+    def parameters(row: Row) -> int:
+        return sum(names.recognises(cell) for cell in row if cell)
+
+    own_roles = {(_role(cell, names) or ("",))[0] for cell in rows[at]}
+    long = {"parameter", "value"} <= own_roles
+    named = at if long else max([at, *range(top, body)], key=lambda row: parameters(rows[row]))
+    block = rows[min(named, at) : body]
+    titles = [
+        _cell(rows[named], column) or next((text for row in block if _role(text := _cell(row, column), names)), "")
+        for column in range(max(len(rows[named]), len(rows[at])))
+    ]
+    titles[time] = rows[at][time]
+    roles = _roles(titles, names)
+    if not (set(roles) & {"datetime", "date", "time"} or {"year", "month"} <= set(roles)):
+        roles = {role: column for role, column in roles.items() if column != time} | {"datetime": time}
+    preamble = rows[: min(named, at)]
+    units = _units(titles, rows[named + 1 : body], preamble)
+    about_time = " ".join(f"{titles[roles[role]]} {units[roles[role]]}" for role in _TIME_ROLES if role in roles)
+    zone = _stated(preamble, {key(name) for name in WORDS["roles"]["zone"]})
+    order = re.search(r"(?i)\b(?:(d)d?\W(m)m?|(m)m?\W(d)d?)\Wyy", about_time)
+    first = rows[body] if body < len(rows) else ()
+    dated = parse_stamp(_cell(first, time)) is not None or any(map(_is_date, first))
+    return Header(
+        titles,
+        units,
+        body,
+        fit=(3 if long or parameters(titles) else 2 if dated and any(map(_is_number, first)) else 1, len(titles)),
+        roles=roles,
+        station=_stated(preamble, LABELS["station"] | {key(name) for name in WORDS["roles"]["station"]}),
+        zone=zone_in_header(plain(about_time))[0] or (zone if zone_name(zone) else ""),
+        date_order="".join(filter(None, order.groups())).lower() + "y" if order else "",
+    )
+
+
+def _roles(titles: Row, names: Names) -> dict[str, int]:
+    found = [(role[1], column, role[0]) for column, title in enumerate(titles) if (role := _role(title, names))]
+    # A column that the user maps to a parameter, or that the settings declare as one, has no other role.
+    return {role: column for _, column, role in sorted(found, reverse=True) if not names.recognises(titles[column])}
+
+
+def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
+    """From a row under the names, or from above the table, where a Levelogger writes "LEVEL" and then "UNIT: cm"."""
+    below = [row for row in below if any(row) and not row[0].startswith("#")]
+    listed = (row for row in below if any(is_unit(cell.strip("()[]（）")) for cell in row))
+    row = next(listed, below[0] if below else ())
+    above = {
+        key(name[0]): unit[0].partition(":")[2].strip()
+        for name, unit in zip(preamble, preamble[1:], strict=False)  # noqa: RUF007
+        if name and unit and unit[0].upper().startswith("UNIT:")
+    }
+    cells = [_cell(row, column) for column in range(len(titles))]
+    return [
+        above.get(key(title), "") if not cell or cell == title or _NOT_UNITS.fullmatch(cell) else cell
+        for title, cell in zip(titles, cells, strict=True)
+    ]
+
+
+def _stated(preamble: Sequence[Row], labels: set[str] | frozenset[str]) -> str:
+    """What follows a label above the table: after its colon, in the next cell, or alone on the next row."""
+    for at, row in enumerate(preamble):
+        for column, cell in enumerate(row):
+            label, *rest = re.split("[:：=]", cell, maxsplit=1)
+            if key(label) in labels:
+                below = preamble[at + 1] if rest and at + 1 < len(preamble) else ()
+                beside = next(filter(None, row[column + 1 : column + 3]), "")
+                text = "".join(rest).strip() or beside or (_cell(below, column) if not any(below[1:]) else "")
+                if text and (rest and rest[0].strip() or not re.search(r"[:：]$|^\w{2,}[:：]\s*\D", text)):
+                    return text
+    return ""
+
+
+def is_other_header(row: Row, header: Header, names: Names) -> bool:
+    """Whether a row in the body starts a table with other columns, which must not be read under this header."""
+    if [key(cell) for cell in row if cell] == [key(name) for name in header.names if name]:
+        return False
+    heads = any(_names_time(cell, names) for cell in row) and not any(map(_is_number, row))
+    return heads and any(names.recognises(cell) or key(cell) == "value" for cell in row if cell)
+
+
+def find_plain_header(rows: Sequence[Row], names: Names) -> Header | None:
+    """For a table that need have no time: the first row of words that is about as full as any."""
+    timed = find_header(rows, names)
+    if timed and timed.fit[0] == 3:
+        return Header(timed.names, timed.units, timed.body, (HEAD_ROWS + 1, len(timed.names)), timed.roles)
+    filled = [sum(map(bool, row)) for row in rows]
+    most = max(filled, default=0)
+    full = [at for at, count in enumerate(filled) if count > most / 2]
+    if not full:
+        return None
+    at = full[0]
+    below = rows[at + 1 : at + 2]
+    has_units = any(is_unit(cell.strip("()[]")) for row in below for cell in row) and not _is_data(below[0], 0)
+    has_units = has_units and any(names.recognises(cell) for cell in rows[at] if cell)
+    alike = sum(len(row) == len(rows[at]) > 1 for row in rows[at:])
+    return Header(
+        rows[at], _units(rows[at], below if has_units else (), ()), at + 1 + has_units, (alike, len(rows[at]))
+    )

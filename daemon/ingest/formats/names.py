@@ -1,0 +1,131 @@
+"""Which parameter a header or a cell names, and in what unit."""
+
+import re
+from dataclasses import dataclass
+
+from daemon.ingest.formats.units import conversion, is_unit
+from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain, quoted
+from daemon.ingest.options import ReadOptions
+from forecasting.errors import InputError
+from forecasting.parameters import Parameter, catalogue
+
+UNKNOWN = "not a known parameter"
+_LONGEST_NAME = 200
+_BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|$")
+_SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)")
+_USGS_CODE = re.compile(r"(?:\d+_)??(\d{5})(?:_(000\d\d))?")
+_SPECIATION = re.compile(r"(?<![a-z])as[ _]?(N[HO][234]|PO4|CaCO3|O2|N|P)\b|以\s*(\w+?)\s*计", re.IGNORECASE)
+_AT_25_DEGREES = re.compile(r"(?:at|@)\s*25\s*(?:°|deg)?\s*C\b|(?<=\()25\s*°C", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A parameter, and how a file's values become its own. With a refusal, they do not."""
+
+    parameter: Parameter = Parameter("")  # noqa: RUF009
+    scale: float = 1.0
+    offset: float = 0.0
+    rank: int = 0  # of two columns for one parameter the lower is read
+    as_ion: bool = False  # reported as NO3, say, and not as N
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class _Match:
+    parameter: Parameter
+    unit: str
+    rank: int = 0
+
+
+class Names:
+    """The catalogue's names and aliases, and the user's own map of columns."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._as_typed = options.as_typed
+        self.catalogue = options.parameters or catalogue()
+        self._known: dict[str, tuple[Parameter, int]] = {}
+        for entry in self.catalogue.values():
+            self._known |= {key(name): (entry, 0) for name in (entry.english, entry.chinese) if name}
+            self._known |= {key(name): (entry, rank) for rank, name in enumerate(entry.aliases, 1)}
+        for entry in self.catalogue.values():
+            if entry.name not in entry.aliases:
+                self._known[key(entry.name)] = (entry, 0)
+        self.roles = {key(header): role for header, role in options.columns.items() if role in WORDS["roles"]}
+        self._chosen = {
+            key(header): self._parameter(name) for header, name in options.columns.items() if name not in WORDS["roles"]
+        }
+
+    def _parameter(self, name: str) -> Parameter:
+        if key(name) in self._known:
+            return self._known[key(name)][0]
+        if self._as_typed:
+            return Parameter(name)
+        raise InputError(f"--column names {quoted(name)}, which is {UNKNOWN}. Declare it in the settings.")
+
+    def recognises(self, name: str) -> bool:
+        return self._match(name) is not None
+
+    def measure(self, name: str, unit: str = "") -> Measure:
+        """What the values under a name are. A unit given apart from the name goes before one inside it."""
+        match = self._match(name)
+        if match is None:
+            if self._chosen:
+                return Measure(refusal="not named by --column")
+            return Measure(Parameter(name)) if self._as_typed and name else Measure(refusal=UNKNOWN)
+        parameter = match.parameter
+        if (code := _USGS_CODE.fullmatch(name)) and code[2] and code[2] not in WORDS["samples"]["statistics"]:
+            return Measure(refusal="a statistic other than the mean")
+        ion = _SPECIATION.search(plain(f"{match.unit} {unit}"))
+        share = WORDS["speciation"].get((ion[1] or ion[2]).upper(), 1.0) if ion else 1.0
+        unit = self._bare_unit(unit, parameter) or self._bare_unit(match.unit, parameter)
+        if parameter.name in WORDS["in_percent"] and key(unit).startswith(("percent", "pct")):
+            parameter = self._known.get(key(WORDS["in_percent"][parameter.name]), (parameter, 0))[0]
+        # A parameter that was declared without a unit has none to convert to.
+        unitless = not parameter.unit and parameter.name not in catalogue()
+        linear = (1.0, 0.0) if unitless else conversion(unit, parameter.unit)
+        if linear is None:
+            return Measure(refusal=f"{parameter.name} cannot be converted from the unit {quoted(unit)}")
+        return Measure(parameter, linear[0] * share, linear[1], match.rank, as_ion=share != 1)
+
+    def _match(self, name: str) -> _Match | None:
+        if name in self.catalogue and not self._chosen:
+            return _Match(self.catalogue[name], "", self._known[key(name)][1])
+        text = _SERIAL_NUMBER.sub("", plain(name[:_LONGEST_NAME])).strip()
+        code = _USGS_CODE.fullmatch(text)
+        coded, unit = WORDS["usgs"].get(code[1] if code else "", ("", ""))
+        if chosen := self._chosen.get(key(name)) or self._chosen.get(key(text)):
+            return _Match(chosen, unit or self._unit_ending(text, chosen))
+        if coded in self.catalogue and not self._chosen:
+            return _Match(self.catalogue[coded], unit)
+        known = {header: (entry, 0) for header, entry in self._chosen.items()} or self._known
+        for start, rest in reversed(_splits(text)):
+            if key(start) in known:
+                parameter, rank = known[key(start)]
+                unit = self._bare_unit(rest, parameter)
+                # "DO (furlongs)" is oxygen in an unknown unit, but "DO sensor" is something else.
+                if not unit or is_unit(unit) or re.search(r"[(\[{,/%]", rest) or key(unit) in ("su", "units"):
+                    return _Match(parameter, rest, rank)
+        return None
+
+    def _unit_ending(self, text: str, parameter: Parameter) -> str:
+        """The unit at the end of a header whose name means nothing to the catalogue."""
+        for _, rest in _splits(text):
+            if is_unit(self._bare_unit(rest, parameter)) or re.fullmatch(r"[(\[][^()\[\]]*/[^()\[\]]*[)\]]", rest):
+                return rest
+        return ""
+
+    def _bare_unit(self, text: str, parameter: Parameter) -> str:
+        """What is left of "(NH3-N) conc, mg/L as N" without the words that only repeat the parameter."""
+
+        def idle(word: str) -> bool:
+            repeats = not is_unit(word) and self._known.get(key(word), (None,))[0] == parameter
+            return repeats or key(word) in LABELS["filler"]
+
+        text = _AT_25_DEGREES.sub("", _SPECIATION.sub("", plain(text[:_LONGEST_NAME])))
+        pieces = [piece for piece in re.split(r"[()\[\]{},:]", text) if not idle(piece)]
+        return " ".join(word for word in " ".join(pieces).replace("_", " ").split() if not idle(word)).strip("/ ")
+
+
+def _splits(text: str) -> list[tuple[str, str]]:
+    """Each way to cut a header into a name and the rest, the shortest name first."""
+    return [(text[: cut.start()], text[cut.start() :]) for cut in _BREAK.finditer(text) if cut.start()]

@@ -1,0 +1,84 @@
+"""A file's bytes, unpacked and within limits, and its text."""
+
+import gzip
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, cast
+
+from forecasting.errors import InputError
+
+MAX_BYTES = 16 << 30
+MAX_INFLATION = 200  # times the packed size; tables of readings inflate 5 to 50 times
+FREE_INFLATION = 32 << 20  # a file this small when unpacked may have any ratio
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
+_BLOCK = 1 << 14
+
+
+@dataclass(frozen=True)
+class Source:
+    content: Path | bytes
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The bytes, out of their gzip, or out of a zip archive that holds one file."""
+        with ExitStack() as stack:
+            content = self.content
+            stream: IO[bytes] = stack.enter_context(
+                io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+            )
+            start = stream.read(4)
+            stream.seek(0)
+            if start.startswith(b"\x1f\x8b"):
+                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
+            elif start == b"PK\x03\x04":
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                if len(members := archive.infolist()) == 1:
+                    stream = stack.enter_context(archive.open(members[0]))
+                else:
+                    stream.seek(0)
+            yield stream
+
+    def check_size(self, unpacked: int, limit: int, kind: str) -> None:
+        packed = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+        if max(packed, unpacked) > limit:
+            raise InputError(f"larger than {limit >> 20:,} MB, which is the limit for {kind}. Split the file.")
+        if unpacked > max(FREE_INFLATION, MAX_INFLATION * packed):
+            raise InputError(
+                f"inflates to more than {MAX_INFLATION} times its size, which is the limit. Unpack it first."
+            )
+
+    def whole(self, limit: int, kind: str) -> bytes:
+        return b"".join(self._blocks(limit, kind))
+
+    def _blocks(self, limit: int, kind: str) -> Iterator[bytes]:
+        self.check_size(0, limit, kind)
+        with self.open() as stream:
+            count = size = 0
+            while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+                size, count = size + len(block), count + 1
+                if count % 64 == 0 or size > limit:
+                    self.check_size(size, limit, kind)
+                yield block
+
+    def encoding(self, given: str | None) -> str:
+        """Goes through the whole file, so that one that is cut short or too large is refused before any is used."""
+        # Accents may first come late in a long file, and only the blocks that have them tell encodings apart.
+        start, telling = b"", list[bytes]()
+        for block in self._blocks(MAX_BYTES, "a table"):
+            start = start or block
+            if len(telling) < 2 and not block.isascii():
+                telling.append(block)
+        if given:
+            return given
+        import chardet
+
+        return chardet.detect(b"".join(telling) or start, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+    @contextmanager
+    def text(self, encoding: str) -> Iterator[IO[str]]:
+        with self.open() as stream, io.TextIOWrapper(stream, encoding=encoding) as text:
+            yield text

@@ -1,0 +1,50 @@
+"""A table: what every format's adapter gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from daemon.ingest.formats.cells import CHUNK_CELLS, MAX_COLUMNS, Cells, Row, clean
+from daemon.ingest.formats.headers import HEAD_ROWS, Header
+from forecasting.errors import InputError
+
+FindHeader = Callable[[Sequence[Row]], Header | None]
+MAX_CELLS = 20_000_000  # of a table that is held whole: a sheet, or a JSON document
+
+# Beside the header's columns a chunk has one more. Text there means that the row does not fit the header.
+CUT_OFF = "\x1f cut off"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Header
+    chunks: Callable[[], Iterable[Cells]]  # the rows below the header, from the start each time
+    format: str
+    encoding: str = ""
+    separator: str = ""  # none where cells have types of their own
+    sheet: str = ""  # named only where a workbook has several tables
+
+
+def header_of(rows: Sequence[Row], find: FindHeader) -> Header | None:
+    head = rows[:HEAD_ROWS]
+    if any(len(row) > MAX_COLUMNS for row in head):
+        raise InputError(f"more than {MAX_COLUMNS:,} columns, which is the limit.")
+    return find([[clean(cell) for cell in row] for row in head])
+
+
+def table_of(rows: Sequence[Row], find: FindHeader, kind: str, first_number: int = 1) -> Table | None:
+    """The table in rows that are all in memory and all of one length."""
+    header = header_of(rows, find)
+    if header is None:
+        return None
+    width = len(header.names)
+
+    def chunks() -> Iterator[Cells]:
+        for start in range(header.body, len(rows), CHUNK_CELLS // width):
+            frame = pd.DataFrame(rows[start : start + CHUNK_CELLS // width], dtype=object)
+            frame[width] = pd.Series("", index=frame.index, dtype=object)
+            frame.index += start + first_number
+            yield Cells(frame)
+
+    return Table(header, chunks, kind)

@@ -1,0 +1,74 @@
+"""Units: their spellings, and conversion to a parameter's own."""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from daemon.ingest.formats.vocabulary import WORDS, plain
+from forecasting.arrays import Floats
+
+# Pint evaluates arithmetic, so of a file's own text it is given only this much.
+_SIMPLE = re.compile(r"[A-Za-zμ ]{1,40}[23]?(/[A-Za-zμ ]{1,40}[23]?)?")
+
+
+def _key(unit: str) -> str:
+    """The same for mg/L, mg L-1, mg_per_l and mgL."""
+    return re.sub(
+        r"(?<=[a-z])\^?-1|[ _]per[ _]|[\s_/^*.·-]", "", plain(unit).casefold().replace("μ", "u").replace("−", "-")
+    )
+
+
+_MEANINGS: dict[str, list[str]] = {}
+for _unit, _spellings in WORDS["units"].items():
+    for _spelling in (_unit, *_spellings):
+        _MEANINGS.setdefault(_key(_spelling), []).append(_unit)
+
+
+def is_unit(text: str) -> bool:
+    """Whether the text is a listed spelling of a unit that has a dimension."""
+    return any(_MEANINGS.get(_key(text), ()))
+
+
+def _meanings(unit: str) -> list[str]:
+    unlisted = [re.sub("([23])", r"**\1", plain(unit))] if _SIMPLE.fullmatch(plain(unit)) else []
+    return _MEANINGS.get(_key(unit), unlisted)
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    registry: Any = pint.UnitRegistry()
+    registry.define("myriad = 10000")
+    return registry
+
+
+@lru_cache(maxsize=1024)
+def conversion(unit: str, target: str) -> tuple[float, float] | None:
+    """The scale and offset that turn a value into the target unit, or None. No unit at all means the target."""
+    sources = _meanings(unit)
+    # Without its punctuation m/s is also mS, so the catalogue's own spellings are matched exactly.
+    targets = [name for name, spellings in WORDS["units"].items() if target in (name, *spellings)] or _meanings(target)
+    if _key(unit) == _key(target) or "" in sources or set(sources) & set(targets):
+        return 1.0, 0.0
+    for source in sources if any(targets) else ():
+        try:
+            zero, far = (_registry().Quantity(x, source).to(targets[0]).magnitude for x in (0.0, 1e6))
+        except Exception:  # Pint's parser raises errors of many unrelated classes
+            continue
+        return (far - zero) / 1e6, zero
+    return None
+
+
+def converted(values: Floats, scale: Floats, offset: Floats) -> Floats:
+    """Values in the new unit, to 12 figures, so that 50 µg/L is 0.05 mg/L and meets a limit of 0.05."""
+    changed = (scale != 1) | (offset != 0)
+    if not changed.any():
+        return values
+    with np.errstate(all="ignore"):
+        exact = values * scale + offset
+        size = np.maximum(np.abs(exact), np.abs(offset))
+        power = 10.0 ** np.clip(11 - np.floor(np.log10(size)), 0, 22)
+        return np.where(changed, np.round(exact * power) / power, values)

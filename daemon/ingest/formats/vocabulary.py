@@ -1,0 +1,29 @@
+"""The words and codes of vocabulary.toml, and the form in which names are compared."""
+
+import re
+import tomllib
+import unicodedata
+from functools import lru_cache
+from importlib.resources import files
+
+WORDS = tomllib.loads((files(__package__) / "vocabulary.toml").read_text(encoding="utf-8"))
+
+
+def plain(text: str) -> str:
+    """Full-width letters, ℃, ³ and the like in their ordinary forms."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", plain(name).casefold().replace("%", "percent"))
+
+
+def quoted(text: str) -> str:
+    """A cell as a message shows it: short, and on one line."""
+    shown = "".join(character if character.isprintable() else " " for character in text[:60])
+    return f'"{shown}…"' if len(text) > 60 else f'"{shown}"'
+
+
+LABELS = {kind: frozenset(map(key, labels)) for kind, labels in WORDS["labels"].items()}

@@ -1,0 +1,69 @@
+"""Time zones by name, and local clock times as instants."""
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from daemon.ingest.formats.vocabulary import WORDS, plain
+
+Times = NDArray[np.datetime64]
+
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE | re.ASCII)
+_IN_HEADER = re.compile(
+    rf"(?<![A-Za-z/])(?:(?i:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?|{'|'.join(WORDS['zones'])})(?![A-Za-z/])"
+)
+
+
+@lru_cache(maxsize=1024)
+def zone_name(text: str) -> str | None:
+    """A zone as "UTC", "+08:00" or "Asia/Shanghai"; None if it is no zone."""
+    text = plain(text).replace("−", "-")
+    if offset := _OFFSET.fullmatch(text):
+        name = f"{offset[1]}{int(offset[2]):02}:{offset[3] or '00'}"
+        return None if int(offset[2]) > 14 else "UTC" if name[1:] == "00:00" else name
+    if text.upper() in ("Z", "UTC", "GMT"):
+        return "UTC"
+    if text.upper() in WORDS["zones"]:
+        return str(WORDS["zones"][text.upper()][0])
+    try:
+        return ZoneInfo(text).key
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def zone_in_header(header: str) -> tuple[str, str]:
+    """The zone in "Date Time, GMT-04:00", and the header without it."""
+    match = _IN_HEADER.search(header)
+    return (match[0], header.replace(match[0], "")) if match else ("", header)
+
+
+def _tzinfo(name: str) -> tzinfo:
+    if name[0] in "+-":
+        return timezone(int(f"{name[0]}1") * timedelta(hours=int(name[1:3]), minutes=int(name[4:])))
+    return ZoneInfo(name)
+
+
+def instants(local: Times, zone: str) -> tuple[Times, Times]:
+    """The earlier and the later instant of each clock time: they differ in autumn's repeated hour.
+
+    In spring's skipped hour both are NaT, except at midnight, which only stands for the day.
+    """
+    if zone == "UTC":
+        return local, local
+    codes, times = pd.factorize(pd.DatetimeIndex(local), use_na_sentinel=False)
+    index, info = pd.DatetimeIndex(times), _tzinfo(zone)
+
+    def localised(summer: bool) -> Times:
+        choice = np.full(len(index), summer)
+        exact = index.tz_localize(info, ambiguous=choice, nonexistent="NaT").tz_convert(None).to_numpy(copy=True)
+        skipped = np.isnat(exact) & (index == index.normalize())
+        exact[skipped] = index[skipped].tz_localize(info, nonexistent="shift_forward").tz_convert(None).to_numpy()
+        return exact
+
+    one, other = localised(True), localised(False)
+    return np.minimum(one, other)[codes], np.maximum(one, other)[codes]
