@@ -1,0 +1,110 @@
+"""What commands write: CSV, tables for people, and progress."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+
+from forecasting.errors import InputError
+
+CHUNK_ROWS = 50_000
+# A spreadsheet would run text that starts with one of these. The reader takes the apostrophe off again.
+FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
+
+
+def write_csv(
+    table: pd.DataFrame, stream: TextIO, *, zoneless: bool = False, header: bool = True, digits: int | None = None
+) -> None:
+    """Times are written in UTC, or as typed if `zoneless`; numbers in full, or to so many significant digits."""
+    if header:
+        stream.write(",".join(_text(str(name)) for name in table.columns) + "\n")
+    for start in range(0, len(table), CHUNK_ROWS):
+        columns = [_cells(column, zoneless, digits) for _, column in table.iloc[start : start + CHUNK_ROWS].items()]
+        stream.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuses, before the work starts, an output that cannot be written or that would replace an input."""
+    taken = [(path, "the input") for path in inputs]
+    for path in filter(None, outputs):
+        for other, role in taken:
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                raise InputError(f"{path}: this is also {role}. Name another file to write.")
+        taken.append((path, "another output"))
+        if path.is_dir():
+            raise InputError(f"{path}: this is a folder. Name a file to write.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".parquet"):
+            raise InputError(f"{path}: the output is plain CSV. Give it a name that ends in .csv.")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: the folder {path.parent} does not exist.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path}: no permission to write it.")
+
+
+@contextmanager
+def open_output(path: Path | None) -> Iterator[TextIO]:
+    """Standard output, or a file that replaces an older one only once it is complete."""
+    if path is None:
+        yield sys.stdout
+        return
+    final = path.resolve()
+    in_place = (path.exists() and not path.is_file()) or not os.access(final.parent, os.W_OK)
+    draft = path if in_place else final.with_name(f".limnocast-{os.getpid()}-{id(path)}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            if not in_place and final.exists():
+                draft.chmod(final.stat().st_mode)
+            yield stream
+        if not in_place:
+            draft.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Call what it gives with the amount just done."""
+    if not sys.stderr.isatty():
+        yield lambda _amount: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(description), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def _cells(column: pd.Series, zoneless: bool, digits: int | None) -> list[str]:
+    """Each distinct value is formatted once, which makes this several times faster than pandas' own writer."""
+    codes, distinct = pd.factorize(column)
+    if isinstance(distinct, pd.DatetimeIndex):
+        times = distinct.tz_convert(None) if distinct.tz else distinct
+        unit = "s" if (times == times.floor("s")).all() else "us"
+        texts = np.datetime_as_string(times.to_numpy(), unit, "naive" if zoneless else "UTC").tolist()
+    elif distinct.dtype.kind == "f":
+        texts = list(map(f"%.{digits}g".__mod__ if digits else repr, distinct.tolist()))
+    else:
+        texts = [_text(value) if isinstance(value, str) else _quoted(str(value)) for value in distinct.tolist()]
+    cells: list[str] = np.array([*texts, ""], dtype=object)[codes].tolist()
+    return cells
+
+
+def _text(text: str) -> str:
+    return _quoted("'" + text if text.startswith(FORMULA_STARTS) else text)
+
+
+def _quoted(text: str) -> str:
+    # Some spreadsheets split on semicolons and tabs, and would find a formula behind one.
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\n\r;\t') else text

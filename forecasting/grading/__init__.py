@@ -1,0 +1,1 @@
+"""Water-quality standards and indices, applied to readings and to forecasts."""

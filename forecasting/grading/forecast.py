@@ -1,0 +1,98 @@
+"""Grade forecasts: the chance of each grade at each lead, from the forecasts of a station's parameters."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from forecasting.arrays import Floats, Ints
+from forecasting.forecasts import Forecast
+from forecasting.grading.chances import chance_below, chance_of_all, chance_of_any_failure
+from forecasting.grading.objectives import Objective
+from forecasting.grading.standards import Band
+from forecasting.history import SeriesKey
+from forecasting.parameters import Catalogue, describe
+from forecasting.steps import DAY, Step
+
+
+@dataclass(frozen=True, eq=False)
+class GradeForecast:
+    """Every array has a row for each lead from 1."""
+
+    station: str
+    step: Step
+    origin: int
+    grades: tuple[str, ...]
+    probabilities: Floats  # a column for each grade
+    ranks: Ints  # the median grade
+    p_exceed: Floats  # of being worse than the target at that lead
+    p_any: Floats  # of being worse than the target at any lead up to that one
+    deciding: tuple[str, ...]  # the parameter most likely to exceed
+    values: Floats  # its median
+    limits: Floats  # its limit
+
+
+def grading_step(steps: Mapping[SeriesKey, Step], objective: Objective) -> Step | None:
+    """The step of a station's grade forecasts, given its series: the coarsest among those that are graded."""
+    return max((step for key, step in steps.items() if key.parameter in objective.bands), default=None)
+
+
+def forecast_grades(
+    forecasts: Iterable[Forecast], objective: Objective, zone: tzinfo, parameters: Catalogue | None = None
+) -> GradeForecast | None:
+    """One station's grade forecast from each series' newest forecast by one model. None if no series is graded."""
+    graded = [forecast for forecast in forecasts if forecast.key.parameter in objective.bands]
+    if not graded:
+        return None
+    pace = max(graded, key=lambda forecast: (forecast.step, forecast.origin))
+    leads = np.arange(len(pace.quantiles))
+    passing: dict[str, Floats] = {}
+    medians: dict[str, Floats] = {}
+    for forecast in sorted(graded, key=lambda forecast: forecast.key):
+        name, quantiles = forecast.key.parameter, _on_leads_of(pace, forecast, zone)
+        chances = _chances_within(quantiles, objective, name, describe(name, parameters).skewed)
+        # Two channels measure the same water, so the worse one stands for both.
+        worse = chances[:, -1] <= passing.get(name, chances)[:, -1]
+        medians[name] = np.where(worse, quantiles[:, 2], medians.get(name, 0))
+        passing[name] = np.minimum(chances, passing.get(name, chances))
+    names, stacked = list(passing), np.array(list(passing.values()))
+    joint = chance_of_all(stacked)
+    at_least = np.maximum.accumulate(joint[:, :-1], axis=1)
+    weakest = stacked[:, :, -1].argmin(axis=0)
+    deciding, values = tuple(names[index] for index in weakest), np.array(list(medians.values()))[weakest, leads]
+    return GradeForecast(
+        station=pace.key.station,
+        step=pace.step,
+        origin=pace.origin,
+        grades=objective.grades,
+        probabilities=np.diff(at_least, axis=1, prepend=0, append=1),
+        ranks=(at_least <= 0.5).sum(axis=1),
+        p_exceed=1 - joint[:, -1],
+        p_any=chance_of_any_failure(stacked[:, :, -1]),
+        deciding=deciding,
+        values=values,
+        limits=np.array([objective.bands[name].nearest_limit(v) for name, v in zip(deciding, values, strict=True)]),
+    )
+
+
+def _chances_within(quantiles: Floats, objective: Objective, name: str, skewed: bool) -> Floats:
+    """The chance of meeting each grade's limit and, in the last column, the target's."""
+    item = objective.items.get(name)
+    bands = [*(item.bands if item else [Band()] * (len(objective.grades) - 1)), objective.bands[name]]
+    below = chance_below(quantiles, np.array([band.edges for band in bands]).ravel(), skewed)
+    return (below[:, 1::2] - below[:, ::2]).clip(0, 1)
+
+
+def _on_leads_of(pace: Forecast, forecast: Forecast, zone: tzinfo) -> Floats:
+    """A forecast's quantiles, averaged over each lead of a coarser one. Past its horizon, its last day repeats."""
+    horizon = len(forecast.quantiles)
+    if (forecast.step, forecast.origin, horizon) == (pace.step, pace.origin, len(pace.quantiles)):
+        return forecast.quantiles
+    starts = pace.step.starts(pace.origin + 1 + np.arange(len(pace.quantiles) + 1), zone)
+    edges = forecast.step.index(starts, zone) - forecast.origin - 1
+    rows = np.arange(edges[0], edges[-1] + 1).clip(0)
+    cycle = min(horizon, max(1, DAY // forecast.step.seconds))
+    rows = np.where(rows < horizon, rows, horizon - cycle + (rows - horizon) % cycle)
+    sums = np.add.reduceat(forecast.quantiles[rows], edges - edges[0], axis=0)[:-1]
+    return np.asarray(sums / np.diff(edges).clip(1)[:, None])

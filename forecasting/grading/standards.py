@@ -1,0 +1,144 @@
+"""Standards, read from data files: each parameter's limits for each grade."""
+
+import math
+import re
+import tomllib
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forecasting.arrays import Bools, Floats, Ints
+from forecasting.errors import InputError
+from forecasting.parameters import Catalogue, catalogue
+
+BUILT_IN = files(__package__) / "data" / "standards"
+# (0.1 + 0.2 + 0.3) / 3 must count as 0.2.
+FLOAT_NOISE = 1e-9
+
+
+@dataclass(frozen=True)
+class Band:
+    """The values that meet a limit, ends included."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        """The ends, widened by float noise."""
+        return self.low - abs(self.low) * FLOAT_NOISE, self.high + abs(self.high) * FLOAT_NOISE
+
+    def excludes(self, values: Floats) -> Bools:
+        low, high = self.edges
+        return (values < low) | (values > high)
+
+    def nearest_limit(self, value: float) -> float:
+        return self.low if abs(value - self.low) < abs(value - self.high) else self.high
+
+
+@dataclass(frozen=True)
+class Item:
+    bands: tuple[Band, ...]  # for each grade but the last, which has no limit
+    graded: bool = True  # False for an item that is listed but does not count towards the grade
+    toxic: bool = False
+    undetected: str = "half"  # below detection: "half" of the limit is graded, or it is the "best" or "worst" grade
+
+    def ranks(self, values: Floats) -> Ints:
+        """The best grade whose limit each value meets, counted from 0."""
+        return np.sum([band.excludes(values) for band in self.bands], axis=0, dtype=np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    title: str
+    grades: tuple[str, ...]  # best first; a grade's position is its rank
+    target: int  # the rank that is aimed for unless a station says otherwise
+    urgent: int  # the rank from which an exceedance is urgent
+    items: Mapping[str, Item]
+
+    def rank(self, grade: str) -> int:
+        """The rank of a grade, as people write it: III, iii, Ⅲ类, class III or 3."""
+        typed = re.sub(r"^class |类$", "", unicodedata.normalize("NFKC", grade).strip().casefold())
+        for names in ([name.casefold() for name in self.grades], [str(n + 1) for n in range(len(self.grades))]):
+            if typed in names:
+                return names.index(typed)
+        raise InputError(f'"{grade}" is not a grade of {self.title}. Use one of {", ".join(self.grades)}.')
+
+
+def standard_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".toml") for entry in BUILT_IN.iterdir())
+
+
+def load_standard(name: str, water_body: str | None = None, parameters: Catalogue | None = None) -> Standard:
+    """A built-in standard by name, or a user's own by the path of its .toml file."""
+    if name.lower() in standard_names():
+        return _built_in(name.lower(), water_body)
+    if not name.lower().endswith(".toml"):
+        raise InputError(f'"{name}" is not a standard. Use one of {", ".join(standard_names())}, or a .toml file.')
+    try:
+        return _parse(tomllib.loads(Path(name).read_text(encoding="utf-8-sig")), water_body, parameters or catalogue())
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from None
+    except (ValueError, TypeError, InputError) as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+@cache
+def _built_in(name: str, water_body: str | None) -> Standard:
+    return _parse(tomllib.loads((BUILT_IN / f"{name}.toml").read_text(encoding="utf-8")), water_body, catalogue())
+
+
+def _parse(document: dict[str, Any], water_body: str | None, parameters: Catalogue) -> Standard:
+    _check_table(document, "the file", {"title", "grades", "target", "urgent", "items", "water_bodies"})
+    title, grades = document.get("title"), document.get("grades")
+    if not isinstance(title, str):
+        raise InputError('give the standard a title, such as title = "Permit 12, 2024".')
+    if not isinstance(grades, list) or len(grades) < 2 or len({g for g in grades if isinstance(g, str)}) < len(grades):
+        raise InputError('list two or more different grades, best first, such as grades = ["good", "poor"].')
+    entries = dict(_check_table(document.get("items", {}), "items"))
+    if bodies := _check_table(document.get("water_bodies", {}), "water_bodies"):
+        body = (water_body or next(iter(bodies))).strip().lower()
+        if body not in bodies:
+            raise InputError(f'"{water_body}" is not a water body of {title}. Use {" or ".join(bodies)}.')
+        entries |= _check_table(bodies[body], body)
+    if not entries:
+        raise InputError("there is no limit under [items].")
+    if unknown := sorted(entries.keys() - parameters.keys()):
+        raise InputError(f'"{unknown[0]}" is not the name of a parameter in the catalogue.')
+    items = {name: _parse_item(name, entry, len(grades) - 1) for name, entry in entries.items()}
+    rank = Standard(title, tuple(grades), 0, 0, items).rank
+    urgent = rank(str(document["urgent"])) if "urgent" in document else len(grades)
+    return Standard(title, tuple(grades), rank(str(document.get("target", grades[-2]))), urgent, items)
+
+
+def _parse_item(name: str, entry: Any, count: int) -> Item:
+    options = dict(_check_table(entry, name, {"min", "max", "graded", "toxic", "undetected"}))
+    if options.get("graded", True) and not options.keys() & {"min", "max"}:
+        raise InputError(f"{name}: give min, max or both.")
+    sides = [options.pop("min", -math.inf), options.pop("max", math.inf)]
+    lows, highs = (side if isinstance(side, list) else [side] * count for side in sides)
+    numbers = all(type(limit) in (int, float) and not math.isnan(limit) for limit in lows + highs)
+    if not numbers or len(lows) != count or len(highs) != count:
+        raise InputError(f"{name}: a limit is one number, or a list of {count}: one for each grade but the last.")
+    bands = tuple(Band(float(low), float(high)) for low, high in zip(lows, highs, strict=True))
+    if bands[0].low > bands[0].high or any(b.low > a.low or b.high < a.high for a, b in pairwise(bands)):
+        raise InputError(f"{name}: limits must run from the strictest to the loosest, with min below max.")
+    item = Item(bands, **options)
+    if item.undetected not in ("half", "best", "worst") or {type(item.graded), type(item.toxic)} != {bool}:
+        raise InputError(f'{name}: graded and toxic are true or false; undetected is "half", "best" or "worst".')
+    return item
+
+
+def _check_table(table: Any, name: str, keys: set[str] | None = None) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"{name} must be a table.")
+    if keys and (unknown := sorted(table.keys() - keys)):
+        raise InputError(f'{name} has the unknown key "{unknown[0]}". Use {", ".join(sorted(keys))}.')
+    return table
