@@ -1,6 +1,5 @@
 """The one reader of files. docs/files.md says what it accepts."""
 
-import codecs
 import csv
 import gzip
 import zipfile
@@ -14,14 +13,16 @@ import pandas as pd
 
 from daemon.ingest.formats import documents, workbooks
 from daemon.ingest.formats.cells import clean
+from daemon.ingest.formats.columns import NOT_NEEDED
 from daemon.ingest.formats.dates import ORDERS, YEARS
 from daemon.ingest.formats.delimited import text_tables
+from daemon.ingest.formats.frames import merged
 from daemon.ingest.formats.headers import find_header, find_plain_header
 from daemon.ingest.formats.names import Names
-from daemon.ingest.formats.readings import TableReader, merged
+from daemon.ingest.formats.readings import table_batches
 from daemon.ingest.formats.report import Batch, Rejection, Report
 from daemon.ingest.formats.source import Source
-from daemon.ingest.formats.tables import CUT_OFF, FindHeader, Table
+from daemon.ingest.formats.tables import FindHeader, Table, misfit
 from daemon.ingest.formats.vocabulary import quoted
 from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
@@ -54,7 +55,7 @@ def read(source: Path | bytes, name: str, options: ReadOptions) -> Iterator[Batc
             )
         for table in tables:
             unnamed = (table.sheet or PurePath(name.removesuffix(".gz")).stem) if options.as_typed else ""
-            for batch in TableReader(table, names, options, unnamed).batches():
+            for batch in table_batches(table, names, options, unnamed):
                 if len(batch.readings) and latest is not None:
                     yield Batch(latest, report)
                     report = Report()
@@ -74,19 +75,18 @@ def read_all(source: Path | bytes, name: str, options: ReadOptions) -> Batch:
 
 
 def read_table(source: Path | bytes, name: str, options: ReadOptions) -> pd.DataFrame:
-    """A plain table's cells, as text, under its header and indexed by their rows in the file. Blank rows are left out."""
+    """A plain table's cells as text, under its header and indexed by row number, without blank rows."""
     with _named(name):
         tables = _tables(Source(source), options, partial(find_plain_header, names=Names(options)))
         if not tables:
             raise InputError("no table was found.")
         table = max(tables, key=lambda table: table.header.fit)
         header = table.header
-        frames = [cells.frame.map(lambda text: text if text == CUT_OFF else clean(text)) for cells in table.chunks()]
+        frames = [cells.frame.map(clean) for cells in table.chunks()]
         frame = pd.concat(frames) if frames else pd.DataFrame(columns=range(len(header.names) + 1))
-        spare = frame.pop(len(header.names))
+        spare = frame.iloc[:, -1]
         for number, text in spare[spare != ""].items():
-            cause = "the file ends in the middle of this row" if text == CUT_OFF else "more cells than the header has"
-            raise InputError(f"row {number}: {cause}.")
+            raise InputError(f"row {number}: {misfit(text)}.")
     filled = frame != ""
     titles = [
         f"{title} ({unit.strip('()[]')})" if unit else title
@@ -123,7 +123,6 @@ def _check(options: ReadOptions) -> None:
     if options.year is not None and options.year not in YEARS:
         raise InputError(f"--year {options.year} is not a year in full, such as 2024.")
     try:
-        codecs.lookup(options.encoding or "utf-8")
         "".encode(options.encoding or "utf-8")
     except LookupError:
         raise InputError(
@@ -151,7 +150,7 @@ def _why_none(report: Report) -> str:
     reasons = [f"{report.rejected:,} rejected, first in {report.rejections[0]}"] if report.rejections else []
     if report.missing:
         reasons.append(f"{report.missing:,} missing")
-    if ignored := [f"{quoted(name)} ({why})" for name, why in report.ignored.items() if why != "not needed"]:
+    if ignored := [f"{quoted(name)} ({why})" for name, why in report.ignored.items() if why != NOT_NEEDED]:
         more = f" and {len(ignored) - 8} more" if len(ignored) > 8 else ""
         hint = "" if report.rejections else ". Say what a column holds with --column HEADER=PARAMETER"
         reasons.append(f"ignored {', '.join(ignored[:8])}{more}{hint}")

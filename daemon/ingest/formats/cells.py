@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 Row = Sequence[str]
 
 MAX_COLUMNS = 2000
-CHUNK_CELLS = 2_000_000
+CHUNK_CELLS = 1_000_000
 
 
 def clean(text: str) -> str:
@@ -60,6 +60,3 @@ class Cells:
                     (*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()
                 ]
         return codes, combinations
-
-    def row(self, at: int) -> Row:
-        return [clean(text) for text in self.frame.iloc[at]]

@@ -2,28 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from daemon.ingest.formats.headers import Header
+from daemon.ingest.formats.cells import Cells, Codes
+from daemon.ingest.formats.headers import TIME_PARTS, Header
 from daemon.ingest.formats.names import Measure, Names
-from daemon.ingest.formats.vocabulary import LABELS, WORDS, key
+from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
 
-# The roles that say what a row's value is, in the order of row_measure's arguments.
-DESCRIBING_ROLES = ("parameter", "unit", "speciation", "fraction", "activity", "medium", "statistic")
-_ABOUT_A_ROW = {
-    "station",
-    "datetime",
-    "date",
-    "time",
-    "year",
-    "month",
-    "day",
-    "hour",
-    "minute",
-    "zone",
-    "american_zone",
-}
-_ABOUT_A_ROW |= {"channel", "flag", "qualifier"}
+NOT_NEEDED = "not needed"
+_ABOUT_A_WHOLE_ROW = {"station", "channel", "datetime", *TIME_PARTS, "zone", "american_zone", "flag", "qualifier"}
+_ABOUT_A_SAMPLE = ("speciation", "fraction", "activity", "medium", "statistic")
+_SAMPLES = WORDS["samples"]
 
 
 @dataclass(frozen=True)
@@ -37,62 +26,67 @@ class ValueColumn:
 
 def value_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict[str, str]]:
     """The columns to read, and why each of the others is ignored."""
-    if header.long:
-        at = header.roles["value"]
-        bracketed = re.search(r"[(\[（](.*)[)\]）]", header.names[at])
-        unit = header.units[at] or (bracketed[1] if bracketed else "")
-        unused = (name for at, name in enumerate(header.names) if name and at not in header.roles.values())
-        return [ValueColumn(at, "", unit, header.roles)], dict.fromkeys(unused, "not needed")
+    if not header.long:
+        return _wide_columns(header, names)
+    at = header.roles["value"]
+    bracketed = re.search(r"[(\[]([^()\[\]]*)[)\]]", plain(header.names[at]))
+    unit = header.units[at] or (bracketed[1] if bracketed else "")
+    unused = (name for at, name in enumerate(header.names) if name and at not in header.roles.values())
+    return [ValueColumn(at, "", unit, header.roles)], dict.fromkeys(unused, NOT_NEEDED)
 
-    shared = {role: at for role, at in header.roles.items() if role in _ABOUT_A_ROW}
+
+def _wide_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict[str, str]]:
+    shared = {role: at for role, at in header.roles.items() if role in _ABOUT_A_WHOLE_ROW}
     positions = {key(name): at for at, name in enumerate(header.names)}
+    endings = [(role, ending) for role in ("flag", "qualifier") for ending in sorted(LABELS[role])]
     beside = {
-        at: {
-            role: positions[key(name) + end]
-            for role in ("flag", "qualifier")
-            for end in sorted(LABELS[role])
-            if key(name) + end in positions
-        }
+        at: {role: positions[key(name) + ending] for role, ending in endings if key(name) + ending in positions}
         for at, name in enumerate(header.names)
-        if name
+        if key(name)
     }
     taken = {*shared.values(), *(at for roles in beside.values() for at in roles.values())}
     measures = {at: names.measure(header.names[at], header.units[at]) for at in beside if at not in taken}
-    columns: dict[str, ValueColumn] = {}
+    chosen: dict[str, ValueColumn] = {}
     ignored = {}
     for at in sorted(measures, key=lambda at: (measures[at].as_ion, measures[at].rank)):
-        name, measure = header.names[at], measures[at]
+        name, parameter = header.names[at], measures[at].parameter.name
         guessed = not names.recognises(name)
-        if measure.refusal or (guessed and key(name) in LABELS["bookkeeping"]):
-            ignored[name] = measure.refusal or "not a measurement"
-        elif measure.parameter.name in columns:
-            ignored[name] = f"{measure.parameter.name} is read from column {columns[measure.parameter.name].at + 1}"
+        if measures[at].refusal or (guessed and key(name) in LABELS["bookkeeping"]):
+            ignored[name] = measures[at].refusal or NOT_NEEDED
+        elif parameter in chosen:
+            ignored[name] = f"{parameter} is read from column {chosen[parameter].at + 1}"
         else:
-            columns[measure.parameter.name] = ValueColumn(at, name, header.units[at], shared | beside[at], guessed)
-    if len(columns) == 1:  # then a column of units or marks can only be about that one
-        columns = {
-            name: ValueColumn(one.at, one.name, one.unit, {**header.roles, **one.roles}, one.guessed)
-            for name, one in columns.items()
-        }
-    return sorted(columns.values(), key=lambda column: column.at), ignored
+            chosen[parameter] = ValueColumn(at, name, header.units[at], shared | beside[at], guessed)
+    columns = sorted(chosen.values(), key=lambda column: column.at)
+    if len(columns) == 1:  # then a column of units or limits can only be about that one
+        columns = [replace(columns[0], roles={**header.roles, **columns[0].roles})]
+        ignored = {name: why for name, why in ignored.items() if positions[key(name)] not in header.roles.values()}
+    return columns, ignored
 
 
-def row_measure(
-    names: Names, name: str, unit: str, speciation: str, fraction: str, activity: str, medium: str, statistic: str
-) -> Measure:
-    """What a value measures, given all that its row says of the sample."""
-    samples = WORDS["samples"]
-    measure = names.measure(name, f"{unit} {speciation}".strip())
-    if measure.refusal:
-        return measure
-    if any(word in activity.casefold() for word in samples["quality_control"]):
-        return Measure(refusal="quality-control samples are left out")
-    if any(word in medium.casefold() for word in samples["not_water"]):
-        return Measure(refusal="samples that are not of water are left out")
-    if measure.parameter.name in samples["whole_sample_parameters"] and fraction.casefold().startswith(
-        tuple(samples["filtered"])
-    ):
-        return Measure(refusal=f"a filtered sample does not give {measure.parameter.name}")
-    if statistic and statistic.zfill(5) not in samples["statistics"]:
-        return Measure(refusal="statistics other than the mean are left out")
-    return measure
+def row_measures(
+    cells: Cells, column: ValueColumn, names: Names, *units: int | None
+) -> tuple[Codes, list[tuple[str, Measure]]]:
+    """What each row names and measures, in the unit of the first of the columns of units that has one."""
+    parameter = None if column.name else column.roles["parameter"]
+    codes, rows = cells.distinct(parameter, *map(column.roles.get, _ABOUT_A_SAMPLE), *units)
+    measures = []
+    for name, speciation, fraction, activity, medium, statistic, *spellings in rows:
+        unit = next(filter(None, spellings), column.unit)
+        measure = names.measure(name or column.name, f"{unit} {speciation}")
+        refusal = measure.refusal or _unsuitable(measure.parameter.name, fraction, activity, medium, statistic)
+        measures.append((name or column.name, replace(measure, refusal=refusal)))
+    return codes, measures
+
+
+def _unsuitable(parameter: str, fraction: str, activity: str, medium: str, statistic: str) -> str:
+    """Why a sample is no reading of the parameter, if it is not."""
+    if any(word in activity.casefold() for word in _SAMPLES["quality_control"]):
+        return "quality-control samples are left out"
+    if any(word in medium.casefold() for word in _SAMPLES["not_water"]):
+        return "samples that are not of water are left out"
+    if parameter in _SAMPLES["whole_sample_parameters"] and fraction.casefold().startswith(tuple(_SAMPLES["filtered"])):
+        return f"a filtered sample does not give {parameter}"
+    if statistic and statistic.zfill(5) not in _SAMPLES["statistics"]:
+        return "statistics other than the mean are left out"
+    return ""

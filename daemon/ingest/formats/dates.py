@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from daemon.ingest.formats.vocabulary import plain, quoted
 from forecasting.errors import InputError
@@ -12,6 +13,7 @@ ORDERS = ("dmy", "mdy", "ymd")
 YEARS = range(1800, 2200)
 LEAP_YEAR = 2000  # stands in for a missing year
 
+_LONGEST_TIME = 80
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -19,7 +21,7 @@ _DATES = [
     re.compile(pattern, re.IGNORECASE | re.ASCII)
     for pattern in (
         r"(?P<y>\d{4})[-/.](?P<m>\d\d?)(?:[-/.](?P<d>\d\d?)(?!\d)|$)",
-        r"(?P<a>\d\d?)(?P<by>[-/.])(?P<b>\d\d?)(?P=by)(?P<c>\d{4}|\d\d)(?!\d)",
+        r"(?P<a>\d\d?)(?P<by>[-/.])(?P<b>\d\d?)(?P=by)(?P<y>\d{4}|\d\d)(?!\d)",
         r"(?P<y>19\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)",
         r"(?:(?P<y>\d{4}|\d\d) ?年 ?)?(?P<m>\d\d?) ?月 ?(?:(?P<d>\d\d?) ?[日号]?)?",
         r"(?P<m>\d\d?)[-/.](?P<y>(?:19|20)\d\d)$",
@@ -44,32 +46,56 @@ _DAY_FRACTION = re.compile(r"0[.,]\d+", re.ASCII)
 _SPREADSHEET_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
 
 
-class Stamp(NamedTuple):
-    """A time as written. Where the order of the date is open, `numbers` are in the order of the text."""
+class Date(NamedTuple):
+    """A date's numbers as written. They are month, day and year unless their order is open.
 
-    numbers: tuple[int, int, int | None]  # month, day and year, if the order is not open
-    open_order: bool
-    seconds: int
-    zone: str = ""
+    04-01 is "short": it is 2021-04-01 without its year, unless the user says that the day comes first.
+    """
 
-    def day(self, order: str) -> date | None:
-        first, second, year = self.numbers
-        if not self.open_order or order == "mdy" or (order == "ymd" and year is None):
-            month, day = first, second
-        elif order == "dmy":
-            month, day = second, first
-        else:
-            year, month, day = first, second, year or 0
+    first: int
+    second: int
+    year: int | None
+    order: Literal["fixed", "short", "open"] = "fixed"
+
+    def ordinal(self, order: str) -> int:
+        """The day's number, as in datetime.date; 0 if the numbers make no date in this order."""
+        month, day, year, _ = self
+        if self.order != "fixed" and order == "dmy":
+            month, day = day, month
+        elif self.order == "open" and order == "ymd" and year is not None:
+            year, month, day = month, day, year
         if year is not None and year < 100:
             year += 1900 if year >= 69 else 2000
         try:
-            return date(year or LEAP_YEAR, month, day) if year is None or year in YEARS else None
+            return date(year or LEAP_YEAR, month, day).toordinal() if year is None or year in YEARS else 0
         except ValueError:
-            return None
+            return 0
+
+
+class Stamp(NamedTuple):
+    date: Date
+    seconds: int  # since midnight
+    zone: str
 
 
 def parse_stamp(text: str) -> Stamp | None:
-    text = _WEEKDAY.sub("", " ".join(plain(text[:80]).split()))
+    # A long file has few dates and few clock times, in very many pairs.
+    day, _, rest = text.partition(" ")
+    if ":" in rest and (known := _numeric_date(day)) and (clock := _clock(rest)):
+        return Stamp(known, *clock)
+    return _stamp(text)
+
+
+@lru_cache(maxsize=1 << 14)
+def _numeric_date(text: str) -> Date | None:
+    stamp = _stamp(text) if re.fullmatch(r"\d+[-/.]\d+[-/.]\d+", text) else None
+    return stamp.date if stamp and not stamp.seconds and not stamp.zone else None
+
+
+def _stamp(text: str) -> Stamp | None:
+    if len(text) > _LONGEST_TIME:
+        return None
+    text = _WEEKDAY.sub("", " ".join(plain(text).split()))
     if unix := _UNIX.fullmatch(text):
         return _stamp_of(_UNIX_EPOCH + timedelta(seconds=int(unix[1])), "UTC")
     if serial := _SERIAL.match(text):
@@ -81,19 +107,19 @@ def parse_stamp(text: str) -> Stamp | None:
     if not match or not clock:
         return None
     parts = match.groupdict()
+    year = int(written) if (written := parts.get("y")) else None
     if "a" in parts:
-        first, second, year = int(parts["a"]), int(parts["b"]), parts.get("c")
-        # 04-01 is 2021-04-01 without its year.
-        month_first = not year and parts["by"] == "-"
-        return Stamp((first, second, int(year) if year else None), True, *clock)._replace(open_order=not month_first)
+        short = year is None and parts["by"] == "-"
+        return Stamp(Date(int(parts["a"]), int(parts["b"]), year, "short" if short else "open"), *clock)
     month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS.index(parts["m"].lower()) + 1
-    return Stamp((month, int(parts.get("d") or 1), int(parts["y"]) if parts["y"] else None), False, *clock)
+    return Stamp(Date(month, int(parts.get("d") or 1), year), *clock)
 
 
 def _stamp_of(time: datetime, zone: str) -> Stamp:
-    return Stamp((time.month, time.day, time.year), False, time.hour * 3600 + time.minute * 60 + time.second, zone)
+    return Stamp(Date(time.month, time.day, time.year), time.hour * 3600 + time.minute * 60 + time.second, zone)
 
 
+@lru_cache(maxsize=1 << 14)
 def _clock(text: str) -> tuple[int, str] | None:
     """Seconds since midnight, and the zone."""
     if _DAY_FRACTION.fullmatch(text.strip()):
@@ -125,22 +151,18 @@ def joined(day: str, clock: str) -> str:
     return day if ":" in day else f"{day} {clock}"
 
 
-def settle_order(stamps: Iterable[tuple[str, Stamp]]) -> str:
-    """The one order that the dates fit, allowing for a few slips; "" if it makes no difference."""
-    days = {stamp.numbers: (text, [stamp.day(order) for order in ORDERS]) for text, stamp in stamps}
-    dated = [(text, fits) for text, fits in days.values() if any(fits)]
-    misfits = [sum(fits[at] is None for _, fits in dated) for at in range(len(ORDERS))]
-    likely = [at for at, count in enumerate(misfits) if count <= 5 * min(misfits)]
-    doubtful = next((text for text, fits in dated if len({fits[at] for at in likely}) > 1), None)
-    if doubtful is None:
-        return ORDERS[likely[0]] if len(likely) == 1 else ""
-    choices = " or ".join(ORDERS[at] for at in likely)
-    raise UnclearOrder(doubtful, choices)
-
-
-class UnclearOrder(InputError):
-    def __init__(self, text: str, choices: str) -> None:
-        super().__init__(
-            f"the order of day and month in dates such as {quoted(text)} is unclear. Say which with --date-order {choices}."
-        )
-        self.text = text
+def settle_order(rows: Iterable[tuple[int, str, Stamp]]) -> str:
+    """The one order that the dates of these rows fit, allowing for a few slips."""
+    examples: dict[Date, str] = {}
+    for number, text, stamp in rows:
+        examples.setdefault(stamp.date, f"row {number}: {quoted(text)}")
+    days = {written: {order: written.ordinal(order) for order in ORDERS} for written in examples}
+    misfits = {order: sum(any(fits.values()) and not fits[order] for fits in days.values()) for order in ORDERS}
+    likely = [order for order in ORDERS if misfits[order] <= 5 * min(misfits.values())]
+    for written, fits in days.items():
+        if len({fits[order] for order in likely}) > 1:
+            raise InputError(
+                f"the dates do not show whether the day or the month comes first ({examples[written]}). "
+                f"Say which with --date-order {' or '.join(likely)}."
+            )
+    return likely[0]

@@ -11,7 +11,7 @@ from typing import IO
 import pandas as pd
 
 from daemon.ingest.formats.cells import CHUNK_CELLS, Cells
-from daemon.ingest.formats.headers import HEAD_ROWS, Header
+from daemon.ingest.formats.headers import HEAD_ROWS, PARAMETERS, TIME_ONLY, Header
 from daemon.ingest.formats.source import Source
 from daemon.ingest.formats.tables import CUT_OFF, FindHeader, Table, header_of
 from forecasting.errors import InputError
@@ -47,9 +47,9 @@ def _layout(open_text: OpenText, find: FindHeader) -> tuple[Header, str, int] | 
     """The header under the separator that suits it best, and the number of lines above the body."""
     with open_text() as stream:
         head = stream.read(_HEAD_LENGTH).replace("\0", "").removeprefix("\ufeff")
-    found = []
+    found: list[tuple[Header, str, int]] = []
     for separator in (mark for mark in ",;\t| " if mark == "," or mark in head[:100_000]):
-        if separator == " " and any(header.fit[0] > 1 for header, _, _ in found):
+        if separator == " " and any(header.fit[0] > TIME_ONLY for header, _, _ in found):
             break
         reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
         rows, ends = [], []
@@ -58,7 +58,7 @@ def _layout(open_text: OpenText, find: FindHeader) -> tuple[Header, str, int] | 
                 rows.append(row)
                 ends.append(reader.line_num)
         header = header_of(rows, find)
-        if header and (separator != " " or (header.roles and header.fit[0] >= 3)):
+        if header and (separator != " " or (header.roles and header.fit[0] >= PARAMETERS)):
             found.append((header, separator, ends[header.body - 1]))
     return max(found, key=lambda layout: layout[0].fit, default=None)
 
@@ -78,16 +78,17 @@ class _Body(io.TextIOBase):
         if len(end) == MAX_ROW_LENGTH or self.length > _MAX_CHUNK_LENGTH:
             raise InputError(f"a row is longer than {MAX_ROW_LENGTH >> 20} MB, which is the limit.")
         text, self._pending = self._pending + (text + end).replace("\0", ""), ""
-        whole, _, last = text.rpartition("\n")
-        if last.strip("\x1a ") and self._is_cut_off(last):
-            return f"{whole}\n{('.' + self._separator) * self._width}{CUT_OFF}\n".removeprefix("" if whole else "\n")
-        return text.removesuffix("\x1a")
+        *_, previous, last = ["", *text.removesuffix("\x1a").rsplit("\n", 2)]
+        if self._is_cut_off(last, previous):
+            return text[: text.rfind("\n") + 1] + f".{self._separator}" * self._width + CUT_OFF
+        return text.removesuffix("\x1a")  # with which DOS ended a file
 
-    def _is_cut_off(self, line: str) -> bool:
-        """Whether a last line that has no line end also lacks cells or a closing quote."""
-        if line.count('"') % 2:
-            return not re.fullmatch(r'[^"]*"(?:' + re.escape(self._separator) + ".*)?", line) or line.startswith('"')
-        return len(next(csv.reader([line], delimiter=self._separator, skipinitialspace=True))) < self._width
+    def _is_cut_off(self, last: str, previous: str) -> bool:
+        """Whether a last line with no line end lacks a closing quote, or cells that the line before has."""
+        if not re.search(r"\d", last):
+            return False
+        own, usual = (len(next(csv.reader([line], delimiter=self._separator))) for line in (last, previous))
+        return last.count('"') % 2 == 1 or own < min(self._width, usual or self._width)
 
 
 def _chunks(open_text: OpenText, separator: str, width: int, lines: int, first_number: int) -> Iterator[Cells]:
@@ -96,7 +97,7 @@ def _chunks(open_text: OpenText, separator: str, width: int, lines: int, first_n
             stream.readline()
         body = _Body(stream, separator, width)
         try:
-            with pd.read_csv(  # type: ignore[call-overload]
+            with pd.read_csv(
                 body,
                 sep=separator,
                 usecols=range(width + 1),
@@ -110,7 +111,7 @@ def _chunks(open_text: OpenText, separator: str, width: int, lines: int, first_n
             ) as frames:
                 for frame in frames:
                     body.length = 0
-                    frame.columns = range(width + 1)
+                    frame.columns = pd.RangeIndex(width + 1)
                     frame.index += first_number
                     if len(frame):
                         yield Cells(frame)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from daemon.ingest.formats.source import Source
 from daemon.ingest.formats.tables import MAX_CELLS, FindHeader, Table, table_of
 from daemon.ingest.formats.units import is_unit
+from daemon.ingest.formats.values import parse_value, unmistakable
 from forecasting.errors import InputError
 
 MAX_BYTES = 128 << 20
 MAX_NESTING = 32
-START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{\]]|//|\[\s*$)')
+START = re.compile(r'\s*(?:```json|\{\s*["}]|\[\s*[\[{\]]|//|\[\s*$)')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SPACE = re.compile(r"\s*")
 
@@ -46,7 +48,8 @@ def _load(text: str) -> Any:
     marks = np.frombuffer(re.sub(r"[^\[\]{}]+", "", _STRING.sub("", text)).encode(), dtype=np.uint8)
     if np.cumsum(np.where(np.isin(marks, list(b"[{")), 1, -1), dtype=np.int32).max(initial=0) > MAX_NESTING:
         raise InputError(f"nested more than {MAX_NESTING} deep, which is the limit.")
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    number = unmistakable if re.search(r'\d,\d+"', text) else str
+    decoder = json.JSONDecoder(parse_float=number, parse_int=str, parse_constant=str)
     documents, at = [], 0
     try:
         while (space := _SPACE.match(text, at)) and space.end() < len(text):
@@ -58,7 +61,7 @@ def _load(text: str) -> Any:
 
 
 def _rows(records: list[Record]) -> list[list[str]]:
-    names = list({name: None for record in records for name in record.keys()}) or ["time", "parameter", "value"]  # noqa: SIM118
+    names = list(dict.fromkeys(chain.from_iterable(map(dict.keys, records)))) or ["time", "parameter", "value"]
     if len(names) * len(records) > MAX_CELLS:
         raise InputError(f"more than {MAX_CELLS:,} fields, which is the limit. Split the file.")
     return [names, *([_text(record.get(name)) for name in names] for record in records)]
@@ -79,7 +82,7 @@ def _listed(document: Any) -> Iterator[Record]:
         if lists:
             shared = {name: field for name, field in item.items() if isinstance(field, str)}
             yield from (shared | record for records in lists for record in records)
-        else:
+        elif any(isinstance(field, str) for field in item.values()):
             yield item
 
 
@@ -93,13 +96,14 @@ def _waterml(document: Any) -> Iterator[Record]:
             "unit": variable["unit"]["unitCode"],
             "statistic_id": next((one.get("optionCode") for one in options if one.get("name") == "Statistic"), ""),
         }
+        no_data = parse_value(_text(variable.get("noDataValue"))).number
         sensors = [sensor for sensor in series["values"] if sensor["value"]]
         for sensor in sensors:
             # The first of a site's sensors is the series; any other is a channel.
             method = sensor["method"][0] if sensor is not sensors[0] else {}
             channel = method.get("methodDescription") or method.get("methodID")
             for point in sensor["value"]:
-                value = "" if point["value"] == variable.get("noDataValue") else point["value"]
+                value = "" if parse_value(_text(point["value"])).number == no_data else point["value"]
                 yield about | {
                     "channel": channel,
                     "time": point["dateTime"],

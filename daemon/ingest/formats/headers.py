@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from daemon.ingest.formats.cells import Row
 from daemon.ingest.formats.dates import parse_stamp
@@ -10,12 +11,17 @@ from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.units import is_unit
 from daemon.ingest.formats.values import Kind, parse_value
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
-from daemon.ingest.formats.zones import zone_in_header, zone_name
+from daemon.ingest.formats.zones import stated_zone, zone_in_header
 
 HEAD_ROWS = 1000  # the header must lie within so many rows
+TIME_ONLY, NUMBERS, PARAMETERS = range(1, 4)  # how well a header fits: what it has beside a time
 _HEADER_ROWS = 4  # a header reaches so far above and below the row that names the time
+TIME_PARTS = ("date", "time", "year", "month", "day", "hour", "minute")
 _TIME_ROLES = ("datetime", "date", "time", "year")
 _ROLES = {key(name): (role, rank) for role, names in WORDS["roles"].items() for rank, name in enumerate(names)}
+_STATION_LABELS = LABELS["station"] | frozenset(map(key, WORDS["roles"]["station"]))
+_ZONE_LABELS = frozenset(map(key, WORDS["roles"]["zone"]))
+_LABEL = re.compile(r"[^\d:：]+[:：]")
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
 _NOT_UNITS = re.compile(r"\d+[sdn]|[≤≥<>].*|[\d.]+ ?[~-] ?[\d.]+")  # the field widths of RDB, and limits
 
@@ -25,7 +31,7 @@ class Header:
     names: Row
     units: Row
     body: int  # the position of the first row below the header
-    fit: tuple[int, int]  # how well the rows make a table, to choose between separators
+    fit: tuple[int, int]  # how well the rows make a table, and its width: to choose between candidates
     roles: Mapping[str, int] = field(default_factory=dict)
     station: str = ""  # these three as the header, or the text above it, states them
     zone: str = ""
@@ -34,10 +40,6 @@ class Header:
     @property
     def long(self) -> bool:
         return "parameter" in self.roles and "value" in self.roles
-
-    @property
-    def split_date(self) -> bool:
-        return "date" not in self.roles and "year" in self.roles and "month" in self.roles
 
 
 def _role(cell: str, names: Names) -> tuple[str, int] | None:
@@ -61,7 +63,9 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_data(row: Row, time: int) -> bool:
-    return _is_date(_cell(row, time)) or any(map(_is_number, row))
+    cell = _cell(row, time)
+    dated = parse_stamp(cell) is not None or (cell[:1].isdigit() and not _NOT_UNITS.fullmatch(cell))
+    return dated or any(map(_is_number, row))
 
 
 def _cell(row: Row, at: int) -> str:
@@ -72,7 +76,7 @@ def find_header(rows: Sequence[Row], names: Names) -> Header | None:
     """The first header that has a time and a known parameter, or else the likeliest that has a time."""
     best = None
     for header in _candidates(rows, names):
-        if header.fit[0] == 3:
+        if header.fit[0] == PARAMETERS:
             return header
         best = header if best is None or header.fit > best.fit else best
     return best
@@ -88,7 +92,7 @@ def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
                 return
     # The time's header may be a word that is not listed, or blank: then the first dates show where it is.
     filled = [at for at, row in enumerate(rows[:50]) if sum(map(bool, row)) > 1 or len(row) == 2]
-    for above, at in zip(filled, filled[1:], strict=False):  # noqa: RUF007
+    for above, at in pairwise(filled):
         time = next((column for column, cell in enumerate(rows[at]) if _is_date(cell)), None)
         if time is not None and time < len(rows[above]) and not _is_data(rows[above], time):
             yield _header_at(rows, above, time, names)
@@ -119,18 +123,18 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
     preamble = rows[: min(named, at)]
     units = _units(titles, rows[named + 1 : body], preamble)
     about_time = " ".join(f"{titles[roles[role]]} {units[roles[role]]}" for role in _TIME_ROLES if role in roles)
-    zone = _stated(preamble, {key(name) for name in WORDS["roles"]["zone"]})
+    zone = _stated(preamble, _ZONE_LABELS)
     order = re.search(r"(?i)\b(?:(d)d?\W(m)m?|(m)m?\W(d)d?)\Wyy", about_time)
     first = rows[body] if body < len(rows) else ()
-    dated = parse_stamp(_cell(first, time)) is not None or any(map(_is_date, first))
+    numeric = any(map(parse_stamp, first)) and any(map(_is_number, first))
     return Header(
         titles,
         units,
         body,
-        fit=(3 if long or parameters(titles) else 2 if dated and any(map(_is_number, first)) else 1, len(titles)),
+        fit=(PARAMETERS if long or parameters(titles) else NUMBERS if numeric else TIME_ONLY, len(titles)),
         roles=roles,
-        station=_stated(preamble, LABELS["station"] | {key(name) for name in WORDS["roles"]["station"]}),
-        zone=zone_in_header(plain(about_time))[0] or (zone if zone_name(zone) else ""),
+        station=_stated(preamble, _STATION_LABELS),
+        zone=zone_in_header(plain(about_time))[0] or (zone if stated_zone(zone) else ""),
         date_order="".join(filter(None, order.groups())).lower() + "y" if order else "",
     )
 
@@ -148,7 +152,7 @@ def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
     row = next(listed, below[0] if below else ())
     above = {
         key(name[0]): unit[0].partition(":")[2].strip()
-        for name, unit in zip(preamble, preamble[1:], strict=False)  # noqa: RUF007
+        for name, unit in pairwise(preamble)
         if name and unit and unit[0].upper().startswith("UNIT:")
     }
     cells = [_cell(row, column) for column in range(len(titles))]
@@ -158,33 +162,31 @@ def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
     ]
 
 
-def _stated(preamble: Sequence[Row], labels: set[str] | frozenset[str]) -> str:
+def _stated(preamble: Sequence[Row], labels: frozenset[str]) -> str:
     """What follows a label above the table: after its colon, in the next cell, or alone on the next row."""
-    for at, row in enumerate(preamble):
+    for row, below in pairwise([*preamble, ()]):
         for column, cell in enumerate(row):
-            label, *rest = re.split("[:：=]", cell, maxsplit=1)
+            label, colon, text = cell.replace("：", ":", 1).partition(":")
             if key(label) in labels:
-                below = preamble[at + 1] if rest and at + 1 < len(preamble) else ()
-                beside = next(filter(None, row[column + 1 : column + 3]), "")
-                text = "".join(rest).strip() or beside or (_cell(below, column) if not any(below[1:]) else "")
-                if text and (rest and rest[0].strip() or not re.search(r"[:：]$|^\w{2,}[:：]\s*\D", text)):
+                apart = _cell(row, column + 1) or (_cell(below, column) if colon and not any(below[1:]) else "")
+                if text := text.strip() or ("" if _LABEL.match(apart) else apart):
                     return text
     return ""
 
 
 def is_other_header(row: Row, header: Header, names: Names) -> bool:
     """Whether a row in the body starts a table with other columns, which must not be read under this header."""
-    if [key(cell) for cell in row if cell] == [key(name) for name in header.names if name]:
+    if not any(_names_time(cell, names) for cell in row if not cell[:1].isdigit()) or any(map(_is_number, row)):
         return False
-    heads = any(_names_time(cell, names) for cell in row) and not any(map(_is_number, row))
-    return heads and any(names.recognises(cell) or key(cell) == "value" for cell in row if cell)
+    same = [key(cell) for cell in row if cell] == [key(name) for name in header.names if name]
+    return not same and any(names.recognises(cell) or key(cell) == "value" for cell in row if cell)
 
 
 def find_plain_header(rows: Sequence[Row], names: Names) -> Header | None:
     """For a table that need have no time: the first row of words that is about as full as any."""
     timed = find_header(rows, names)
-    if timed and timed.fit[0] == 3:
-        return Header(timed.names, timed.units, timed.body, (HEAD_ROWS + 1, len(timed.names)), timed.roles)
+    if timed and timed.fit[0] == PARAMETERS:
+        return replace(timed, fit=(HEAD_ROWS + 1, len(timed.names)))
     filled = [sum(map(bool, row)) for row in rows]
     most = max(filled, default=0)
     full = [at for at, count in enumerate(filled) if count > most / 2]

@@ -10,19 +10,22 @@ from forecasting.errors import InputError
 from forecasting.parameters import Parameter, catalogue
 
 UNKNOWN = "not a known parameter"
-_LONGEST_NAME = 200
+LONGEST_NAME = 200
 _BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|$")
 _SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)")
 _USGS_CODE = re.compile(r"(?:\d+_)??(\d{5})(?:_(000\d\d))?")
-_SPECIATION = re.compile(r"(?<![a-z])as[ _]?(N[HO][234]|PO4|CaCO3|O2|N|P)\b|以\s*(\w+?)\s*计", re.IGNORECASE)
+_SPECIATION = re.compile(
+    r"(?:(?<![a-z])as[ _]?|(?<=/l ))(N[HO][234]|[PS]O4|CaCO3|O2|Cl|[FNP])\b|以\s*(\w+?)\s*计", re.IGNORECASE
+)
 _AT_25_DEGREES = re.compile(r"(?:at|@)\s*25\s*(?:°|deg)?\s*C\b|(?<=\()25\s*°C", re.IGNORECASE)
+_NONE = Parameter("")
 
 
 @dataclass(frozen=True)
 class Measure:
     """A parameter, and how a file's values become its own. With a refusal, they do not."""
 
-    parameter: Parameter = Parameter("")  # noqa: RUF009
+    parameter: Parameter = _NONE
     scale: float = 1.0
     offset: float = 0.0
     rank: int = 0  # of two columns for one parameter the lower is read
@@ -90,7 +93,7 @@ class Names:
     def _match(self, name: str) -> _Match | None:
         if name in self.catalogue and not self._chosen:
             return _Match(self.catalogue[name], "", self._known[key(name)][1])
-        text = _SERIAL_NUMBER.sub("", plain(name[:_LONGEST_NAME])).strip()
+        text = _SERIAL_NUMBER.sub("", plain(name[:LONGEST_NAME])).strip()
         code = _USGS_CODE.fullmatch(text)
         coded, unit = WORDS["usgs"].get(code[1] if code else "", ("", ""))
         if chosen := self._chosen.get(key(name)) or self._chosen.get(key(text)):
@@ -121,7 +124,7 @@ class Names:
             repeats = not is_unit(word) and self._known.get(key(word), (None,))[0] == parameter
             return repeats or key(word) in LABELS["filler"]
 
-        text = _AT_25_DEGREES.sub("", _SPECIATION.sub("", plain(text[:_LONGEST_NAME])))
+        text = _AT_25_DEGREES.sub("", _SPECIATION.sub("", plain(text[:LONGEST_NAME])))
         pieces = [piece for piece in re.split(r"[()\[\]{},:]", text) if not idle(piece)]
         return " ".join(word for word in " ".join(pieces).replace("_", " ").split() if not idle(word)).strip("/ ")
 

@@ -2,46 +2,54 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
+from numpy.typing import NDArray
 
-from daemon.ingest.formats.cells import Cells, Codes, Mask, clean
-from daemon.ingest.formats.columns import DESCRIBING_ROLES, ValueColumn, row_measure, value_columns
-from daemon.ingest.formats.headers import is_other_header
-from daemon.ingest.formats.names import Measure, Names
+from daemon.ingest.formats.cells import Cells, Codes, Mask
+from daemon.ingest.formats.columns import ValueColumn, row_measures, value_columns
+from daemon.ingest.formats.frames import categorical, either, merged
+from daemon.ingest.formats.names import LONGEST_NAME, Measure, Names
 from daemon.ingest.formats.report import NAMED_REJECTIONS, Batch, Rejection, Report
-from daemon.ingest.formats.tables import CUT_OFF, Table
-from daemon.ingest.formats.times import Clock
+from daemon.ingest.formats.rows import Rows, table_rows
+from daemon.ingest.formats.tables import Table
 from daemon.ingest.formats.units import converted
 from daemon.ingest.formats.values import Kind, decimal_mark, decimal_votes, parse_values, qualify
-from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, quoted
-from daemon.ingest.formats.zones import Times
+from daemon.ingest.formats.vocabulary import WORDS, quoted
 from daemon.ingest.options import ReadOptions
 from forecasting.arrays import Floats
-from forecasting.errors import InputError
 from forecasting.parameters import catalogue
-from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
+from forecasting.readings import READING_COLUMNS
 
 OUT_OF_RANGE = "out of range"
-MAX_NAME_LENGTH = 200
-_TEXT_COLUMNS = ["station", "parameter", "channel", "censored", "flag"]
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """What all the values in each row of a chunk share."""
+class _Reading:
+    """How one chunk's values are to be read."""
 
-    cells: Cells
-    station: pd.Categorical
-    channel: pd.Categorical
-    time: Times
-    sound: Mask  # has a time and a station, and fits the header
-    broken: Mask  # is not sound, and is no blank row, note or summary either
-    cut_off: Mask
-    cause: Callable[[int], str]
+    names: Names
+    decimal: str
+    missing: Sequence[str]
+    exported: bool  # our own export holds no missing-value codes, and its flags are what they say
+
+
+@dataclass
+class _Column:
+    """A column of values, row by row, before conversion."""
+
+    kind: NDArray[np.int8]
+    number: Floats
+    censored: pd.Categorical
+    flag: pd.Categorical
+    codes: Codes  # into measures
+    measures: list[tuple[str, Measure]]  # each with its name in the file
+
+    def each(self, attribute: Callable[[Measure], object]) -> NDArray[Any]:
+        return np.array([attribute(measure) for _, measure in self.measures])[self.codes]
 
 
 @dataclass
@@ -56,191 +64,108 @@ class _Tally:
         for row in np.flatnonzero(rows)[:NAMED_REJECTIONS].tolist():
             self.causes.setdefault(row, cause(row))
 
+    def report(self, cells: Cells, sheet: str) -> Report:
+        where = f"sheet {quoted(sheet)}: " if sheet else ""
+        rejections = (Rejection(int(cells.numbers[row]), where + cause) for row, cause in sorted(self.causes.items()))
+        return Report(self.missing, self.rejected, tuple(rejections), self.ignored)
 
-class TableReader:
-    def __init__(self, table: Table, names: Names, options: ReadOptions, unnamed_station: str) -> None:
-        self._table, self._header, self._names, self._options = table, table.header, names, options
-        self._station = clean(options.station or "") or table.header.station or unnamed_station
-        self._columns, self._ignored = value_columns(table.header, names)
-        self._clock = Clock(table.header, options, table.chunks)
-        self._votes = Counter[str]()
-        # Our own export holds no codes, and its parameters and flags are what they say.
-        self._exported = list(table.header.names) == READING_COLUMNS
 
-    def batches(self) -> Iterator[Batch]:
-        table = self._table
-        about = Report(ignored=self._ignored, encoding=table.encoding, format=table.format)
-        yield Batch(pd.DataFrame(), about)
-        for cells in table.chunks() if self._columns else ():
-            rows, report = self._rows(cells)
-            tally = _Tally()
-            tally.reject(rows.cut_off, rows.cause)
-            decimal = self._decimal(cells)
-            frames = [frame for column in self._columns if len(frame := self._read(column, rows, decimal, tally))]
-            where = f"sheet {quoted(table.sheet)}: " if table.sheet else ""
-            named = sorted(tally.causes.items())[:NAMED_REJECTIONS]
-            rejections = tuple(Rejection(int(cells.numbers[row]), where + cause) for row, cause in named)
-            yield merged(frames, report + Report(tally.missing, tally.rejected, rejections, tally.ignored))
+def table_batches(table: Table, names: Names, options: ReadOptions, unnamed_station: str) -> Iterator[Batch]:
+    """A batch for each chunk of a table, after an empty one that reports on its header."""
+    columns, ignored = value_columns(table.header, names)
+    yield merged([], Report(ignored=ignored, encoding=table.encoding, format=table.format))
+    votes = Counter[str]()
+    for rows in table_rows(table, names, options, unnamed_station) if columns else ():
+        texts = [rows.cells.column(column.at)[1] for column in columns]
+        if votes or any("," in "".join(column) for column in texts):
+            votes += decimal_votes(text for column in texts for text in column)
+        decimal = decimal_mark(votes, table.separator)
+        how = _Reading(names, decimal, options.missing, list(table.header.names) == READING_COLUMNS)
+        tally = _Tally()
+        tally.reject(rows.cut_off, rows.cause)
+        frames = [frame for column in columns if len(frame := _readings(column, rows, how, tally))]
+        yield merged(frames, rows.report + tally.report(rows.cells, table.sheet))
 
-    def _rows(self, cells: Cells) -> tuple[_Rows, Report]:
-        roles = self._header.roles
-        codes, texts = cells.distinct(roles.get("station"))
-        named = [text for (text,) in texts]
-        if not self._station and not any(named) and cells.numbers[0] <= self._header.body + 1:
-            sheet = f", and sheet {quoted(self._table.sheet)} alone with --sheet" if self._table.sheet else ""
-            raise InputError(f"no station is named. Give one with --station{sheet}.")
-        # Beside named stations a blank is a slip, unless the user has said whose it is.
-        default = self._station if self._options.station or not any(named) else ""
-        station = _categorical(codes, [name or default for name in named])
-        nameless = np.array([not 0 < len(name or default) <= MAX_NAME_LENGTH for name in named])[codes]
-        codes, texts = cells.distinct(roles.get("channel"))
-        channel = _categorical(codes, [text or self._options.channel for (text,) in texts])
-        times = self._clock.read(cells, station)
-        spare_codes, spare = cells.column(len(self._header.names))
-        misshapen = np.array([bool(text.strip()) for text in spare])[spare_codes]
-        cut_off = np.array([text == CUT_OFF for text in spare])[spare_codes]
-        undated = np.isnat(times.utc)
 
-        def cause(row: int) -> str:
-            if cut_off[row]:
-                return "the file ends in the middle of this row"
-            if misshapen[row]:
-                return "more cells than the header has; a comma in a number or name needs quotation marks"
-            return times.cause(row) if undated[row] else "no station, or a name too long to be one"
+def _readings(source: ValueColumn, rows: Rows, how: _Reading, tally: _Tally) -> pd.DataFrame:
+    column = _parsed(source, rows.cells, how)
+    kind = column.kind
+    if source.guessed and np.sum(rows.sound & (kind == Kind.NUMBER)) <= np.sum(rows.sound & (kind > Kind.MISSING)):
+        tally.ignored[source.name] = "holds no numbers"
+        return pd.DataFrame()
 
-        unsound = undated | nameless | misshapen
-        broken = unsound & ~self._notes(cells, undated)
-        report = times.report
-        if self._options.station and any(named):
-            report = replace(report, ignored={"--station": "the file has a station column"})
-        return _Rows(cells, station, channel, times.utc, ~unsound, broken, cut_off, cause), report
+    value = converted(column.number, column.each(lambda m: m.scale), column.each(lambda m: m.offset))
+    used = np.where(column.censored == "<", value / 2, value)
+    impossible = (used < column.each(lambda m: m.parameter.low)) | (used > column.each(lambda m: m.parameter.high))
+    if not how.exported:
+        kind[_is_code(column.number, impossible, column.each(_is_often_large))] = Kind.MISSING
+    yes_or_no = column.each(lambda m: m.parameter.name in WORDS["values"]["yes_or_no_parameters"])
+    kind[yes_or_no & (kind == Kind.YES_OR_NO)] = Kind.NUMBER
+    kind[np.isinf(value)] = Kind.UNREADABLE
 
-    def _notes(self, cells: Cells, undated: Mask) -> Mask:
-        """The rows that never were readings: comments, summaries and the header again."""
-        notes = np.zeros(len(cells), dtype=bool)
-        if undated.any():
-            part = Cells(cells.frame[undated])
-            codes, rows = part.distinct(*range(len(self._header.names)))
-            is_note = []
-            for at, row in enumerate(rows):
-                label = next(filter(None, row), "#")
-                is_note.append(
-                    label.startswith(("#", "```"))
-                    or key(label) in LABELS["summary"]
-                    or list(row) == list(self._header.names)
-                )
-                if at < 1000 and not is_note[-1] and is_other_header(row, self._header, self._names):
-                    number = part.numbers[np.argmax(codes == at)]
-                    raise InputError(f"row {number}: a second table starts here, with other columns. Split the file.")
-            notes[undated] = np.array(is_note)[codes]
-        return notes
+    kept = _best_last(_counted(source, column, rows, tally), column.each(lambda m: m.as_ion), source, rows.cells)
+    fields = {
+        "station": rows.station[kept],
+        "time": pd.DatetimeIndex(rows.time[kept].astype("datetime64[us]"), tz="UTC"),
+        "parameter": categorical(column.codes[kept], [measure.parameter.name for _, measure in column.measures]),
+        "value": value[kept],
+        "channel": rows.channel[kept],
+        "censored": column.censored[kept],
+        "flag": either(column.flag[kept], categorical(impossible[kept].astype(np.intp), ["", OUT_OF_RANGE])),
+    }
+    return pd.DataFrame(fields, copy=False)
 
-    def _decimal(self, cells: Cells) -> str:
-        texts = [text for column in self._columns for text in cells.column(column.at)[1]]
-        if not self._votes and "," not in "".join(texts):
-            return "."
-        self._votes += decimal_votes(texts)
-        return decimal_mark(self._votes, semicolons=self._table.separator == ";", typed=not self._table.separator)
 
-    def _read(self, column: ValueColumn, rows: _Rows, decimal: str, tally: _Tally) -> pd.DataFrame:
-        cells, roles = rows.cells, column.roles
-        codes, texts = cells.column(column.at)
-        values = parse_values(texts, decimal, self._options.missing)
-        kind, number = values.kind[codes], values.number[codes]
-        filled = kind != Kind.MISSING
-        if column.guessed and 2 * np.sum(rows.sound & (kind == Kind.NUMBER)) <= np.sum(rows.sound & filled):
-            tally.ignored[column.name] = "holds no numbers"
-            return pd.DataFrame()
+def _parsed(source: ValueColumn, cells: Cells, how: _Reading) -> _Column:
+    """The values, with what the cells beside them say."""
+    roles = source.roles
+    codes, texts = cells.column(source.at)
+    values = parse_values(texts, how.decimal, how.missing)
+    kind, number = values.kind[codes], values.number[codes]
 
-        mark_codes, marks = self._marks(cells, column)
-        censored = _either(codes, values.censored, mark_codes, [mark for mark, _ in marks])
-        flag = _either(codes, values.flag, mark_codes, [flag for _, flag in marks])
-        # A non-detect may have its limit in another column, in a unit of its own, or no limit at all.
-        limited = (censored != "") & (~filled | (kind == Kind.NUMBER) & np.isnan(number))
-        kind[limited & (censored == "<")] = Kind.NUMBER
-        measure_codes, labels, measures = self._measures(cells, column, roles.get("unit"))
-        if "limit" in roles and limited.any():
-            limit_codes, limit_texts = cells.column(roles["limit"])
-            number = np.where(limited, parse_values(limit_texts, decimal, ()).number[limit_codes], number)
-            kind[limited & ~np.isnan(number)] = Kind.NUMBER
-            own_codes, own_labels, own = self._measures(cells, column, roles.get("limit_unit"), roles.get("unit"))
-            measure_codes = np.where(limited, own_codes + len(measures), measure_codes)
-            labels, measures = labels + own_labels, measures + own
+    beside, said = cells.distinct(*map(roles.get, ("censored", "flag", "qualifier", "condition", "approval")))
+    marks = [(qualify(row[0], "")[0], row[1]) if how.exported else qualify(*row) for row in said]
+    censored = either(values.censored[codes], categorical(beside, [mark for mark, _ in marks]))
+    flag = either(values.flag[codes], categorical(beside, [flag for _, flag in marks]))
+    measure_codes, measures = row_measures(cells, source, how.names, roles.get("unit"))
 
-        def each(attribute: Callable[[Measure], object]) -> np.ndarray:
-            return np.array([attribute(measure) for measure in measures])[measure_codes]
+    # A censored value may have its limit in another column, in a unit of its own. A non-detect need have none.
+    bare = (censored != "") & np.isnan(number) & (kind <= Kind.MISSING)
+    if "limit" in roles and bare.any():
+        codes, texts = cells.column(roles["limit"])
+        number = np.where(bare, parse_values(texts, how.decimal, ()).number[codes], number)
+        codes, of_limits = row_measures(cells, source, how.names, roles.get("limit_unit"), roles.get("unit"))
+        measure_codes, measures = np.where(bare, codes + len(measures), measure_codes), measures + of_limits
+    kind[bare & ((censored == "<") | ~np.isnan(number))] = Kind.NUMBER
+    return _Column(kind, number, censored, flag, measure_codes, measures)
 
-        refused, unlabelled = (
-            each(lambda measure: bool(measure.refusal)),
-            np.array([not x for x in labels])[measure_codes],
-        )
-        for code in np.flatnonzero(np.bincount(measure_codes[refused & ~unlabelled & rows.sound])).tolist():
-            tally.ignored[labels[code][:MAX_NAME_LENGTH]] = measures[code].refusal
-        value = converted(number, each(lambda measure: measure.scale), each(lambda measure: measure.offset))
-        least = np.where(censored == "<", value / 2, value)
-        impossible = (least < each(lambda m: m.parameter.low)) | (least > each(lambda m: m.parameter.high))
-        if not self._exported:
-            kind[_is_code(number, impossible, each(self._is_large))] = Kind.MISSING
-        yes_or_no = each(lambda measure: measure.parameter.name in WORDS["values"]["yes_or_no_parameters"])
-        kind[(kind == Kind.YES_OR_NO) & yes_or_no] = Kind.NUMBER
-        kind[np.isinf(value)] = Kind.UNREADABLE
 
-        def cause(row: int) -> str:
-            text = f"{labels[measure_codes[row]]} {quoted(texts[codes[row]])}"
-            if kind[row] == Kind.UNCLEAR:
-                return f"{text} may have a decimal mark or a thousands mark; save the file without thousands marks"
-            return f"{text} is not a number; if it means that nothing was measured, say so with --missing"
+def _counted(source: ValueColumn, column: _Column, rows: Rows, tally: _Tally) -> Codes:
+    """The rows that give a reading. The others go into the tally."""
+    kind = column.kind
+    codes, texts = rows.cells.column(source.at)
 
-        wanted = rows.sound & ~refused
-        tally.missing += int(np.sum(wanted & (kind == Kind.MISSING)))
-        tally.reject(rows.broken & (kind == Kind.NUMBER), rows.cause)
-        tally.reject(rows.sound & unlabelled & filled, lambda _: "no parameter")
-        tally.reject(wanted & (kind > Kind.MISSING), cause)
-        kept = np.flatnonzero(wanted & (kind == Kind.NUMBER))
-        kept = _best_last(kept, each(lambda measure: measure.as_ion), self._depths(cells, column))
-        if (impossible & (flag == "")).any():
-            flag = flag.set_categories(flag.categories.union([OUT_OF_RANGE]))
-            flag[impossible & (flag == "")] = OUT_OF_RANGE
-        parameter = _categorical(measure_codes, [measure.parameter.name for measure in measures])
-        time = pd.DatetimeIndex(rows.time[kept].astype("datetime64[us]"), tz="UTC")
-        fields = rows.station[kept], time, parameter[kept], value[kept], rows.channel[kept], censored[kept], flag[kept]
-        return pd.DataFrame(dict(zip(READING_COLUMNS, fields, strict=True)), copy=False)
+    def cause(row: int) -> str:
+        text = f"{column.measures[column.codes[row]][0][:LONGEST_NAME]} {quoted(texts[codes[row]])}"
+        if kind[row] == Kind.UNCLEAR:
+            return f"{text} may have a decimal mark or a thousands mark; save the file without thousands marks"
+        return f"{text} is not a number; if it means that nothing was measured, say so with --missing"
 
-    def _marks(self, cells: Cells, column: ValueColumn) -> tuple[Codes, list[tuple[str, str]]]:
-        roles = ("censored", "flag", "qualifier", "condition", "approval")
-        codes, said = cells.distinct(*(column.roles.get(role) for role in roles))
-        return codes, [
-            (qualify(mark, "")[0], flag) if self._exported else qualify(mark, flag, *rest) for mark, flag, *rest in said
-        ]
+    refused = rows.sound & column.each(lambda m: bool(m.refusal))
+    unnamed = np.array([not name for name, _ in column.measures])[column.codes]
+    for code in np.flatnonzero(np.bincount(column.codes[refused & ~unnamed])).tolist():
+        name, measure = column.measures[code]
+        tally.ignored[name[:LONGEST_NAME]] = measure.refusal
+    wanted = rows.sound & ~refused
+    tally.missing += int(np.sum(wanted & (kind == Kind.MISSING)))
+    tally.reject(rows.broken & (kind == Kind.NUMBER), rows.cause)
+    tally.reject(refused & unnamed & (kind != Kind.MISSING), lambda _: "no parameter")
+    tally.reject(wanted & (kind > Kind.MISSING), cause)
+    return np.flatnonzero(wanted & (kind == Kind.NUMBER))
 
-    def _measures(
-        self, cells: Cells, column: ValueColumn, *units: int | None
-    ) -> tuple[Codes, list[str], list[Measure]]:
-        """What each row measures, in the unit of the first of these columns that has one."""
-        name_at, _, *others = (column.roles.get(role) for role in DESCRIBING_ROLES)
-        codes, rows = cells.distinct(None if column.name else name_at, *others, *units)
-        labels = [row[0] or column.name for row in rows]
-        return (
-            codes,
-            labels,
-            [
-                row_measure(
-                    self._names,
-                    label,
-                    next(filter(None, row[1 + len(others) :]), column.unit),
-                    *row[1 : 1 + len(others)],
-                )
-                for label, row in zip(labels, rows, strict=True)
-            ],
-        )
 
-    def _is_large(self, measure: Measure) -> bool:
-        name = measure.parameter.name
-        return name in WORDS["values"]["large_parameters"] or name not in catalogue()
-
-    def _depths(self, cells: Cells, column: ValueColumn) -> Floats:
-        codes, texts = cells.distinct(column.roles.get("depth"))
-        return np.nan_to_num(parse_values([text for (text,) in texts], ".", ()).number)[codes]
+def _is_often_large(measure: Measure) -> bool:
+    return measure.parameter.name in WORDS["values"]["large_parameters"] or measure.parameter.name not in catalogue()
 
 
 def _is_code(number: Floats, impossible: Mask, often_large: Mask) -> Mask:
@@ -250,34 +175,8 @@ def _is_code(number: Floats, impossible: Mask, often_large: Mask) -> Mask:
     return np.isin(number, codes["codes"]) | large | (impossible & np.isin(number, codes["codes_if_impossible"]))
 
 
-def _best_last(rows: Codes, as_ion: Mask, depths: Floats) -> Codes:
+def _best_last(rows: Codes, as_ion: Mask, source: ValueColumn, cells: Cells) -> Codes:
     """Since the last of two rows wins: the surface sample after deeper ones, a result as N after the same as NO3."""
+    codes, texts = cells.distinct(source.roles.get("depth"))
+    depths = np.nan_to_num(parse_values([text for (text,) in texts], ".", ()).number)[codes]
     return rows[np.lexsort((~as_ion[rows], -depths[rows]))] if as_ion.any() or depths.any() else rows
-
-
-def _categorical(codes: Codes, texts: Sequence[str]) -> pd.Categorical:
-    own, categories = pd.factorize(pd.Index(texts, dtype="str"), sort=True)
-    return pd.Categorical.from_codes(own[codes], categories, validate=False)
-
-
-def _either(codes: Codes, texts: np.ndarray, other_codes: Codes, others: list[str]) -> pd.Categorical:
-    """Each row's text from the first source or, where that is empty, from the second."""
-    own, distinct = pd.factorize(texts)
-    chosen = np.where((distinct != "")[own][codes], own[codes], len(distinct) + other_codes)
-    return _categorical(chosen, [*distinct, *others])
-
-
-def merged(frames: Sequence[pd.DataFrame], report: Report) -> Batch:
-    """Frames of readings as one, in which the later of two readings of a series and time wins."""
-    if not frames:
-        return Batch(pd.DataFrame(), report)
-    readings = pd.concat([frame[["time", "value"]] for frame in frames], ignore_index=True)
-    for name in _TEXT_COLUMNS:
-        texts = union_categoricals([frame[name] for frame in frames], sort_categories=True)
-        used = np.bincount(texts.codes, minlength=len(texts.categories)) > 0
-        readings[name] = pd.Categorical.from_codes(
-            (np.cumsum(used) - 1)[texts.codes], texts.categories[used], validate=False
-        )
-    repeated = readings.duplicated([*SERIES_COLUMNS, "time"], keep="last")
-    readings = readings.loc[~repeated].reset_index(drop=True) if repeated.any() else readings
-    return Batch(readings[READING_COLUMNS], report + Report(repeated=int(repeated.sum())))

@@ -37,7 +37,10 @@ class Source:
             elif start == b"PK\x03\x04":
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 if len(members := archive.infolist()) == 1:
-                    stream = stack.enter_context(archive.open(members[0]))
+                    try:
+                        stream = stack.enter_context(archive.open(members[0]))
+                    except RuntimeError:
+                        raise InputError("the archive has a password or an unusual compression. Unpack it.") from None
                 else:
                     stream.seek(0)
             yield stream

@@ -10,10 +10,10 @@ from daemon.ingest.formats.headers import HEAD_ROWS, Header
 from forecasting.errors import InputError
 
 FindHeader = Callable[[Sequence[Row]], Header | None]
-MAX_CELLS = 20_000_000  # of a table that is held whole: a sheet, or a JSON document
+MAX_CELLS = 10_000_000  # of a table that is held whole: a sheet, or a JSON document
 
 # Beside the header's columns a chunk has one more. Text there means that the row does not fit the header.
-CUT_OFF = "\x1f cut off"
+CUT_OFF = "\x01cut off"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ class Table:
     encoding: str = ""
     separator: str = ""  # none where cells have types of their own
     sheet: str = ""  # named only where a workbook has several tables
+
+
+def misfit(spare: str) -> str:
+    """What is wrong with a row that has this text in the spare column."""
+    if spare == CUT_OFF:
+        return "the file ends in the middle of this row"
+    return "more cells than the header has; a comma in a number or a name needs quotation marks"
 
 
 def header_of(rows: Sequence[Row], find: FindHeader) -> Header | None:

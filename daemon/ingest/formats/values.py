@@ -9,8 +9,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from daemon.ingest.formats.frames import categorical
 from daemon.ingest.formats.vocabulary import WORDS, plain
 from forecasting.arrays import Floats
 
@@ -23,6 +25,7 @@ _VALUE = re.compile(
 )
 _POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?")
 _COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?")
+_DECIMAL_COMMA = re.compile(r"-?\d{1,20},\d{1,20}")
 _LONGEST_VALUE = 64
 
 
@@ -47,12 +50,14 @@ class Values:
 
     kind: NDArray[np.int8]
     number: Floats
-    censored: NDArray[np.object_]
-    flag: NDArray[np.object_]
+    censored: pd.Categorical
+    flag: pd.Categorical
 
 
 def parse_value(text: str, decimal: str = ".") -> Value:
-    """`decimal` settles 1.234 and 1,234: it holds the marks that are known to be decimal, or "?" if neither is."""
+    """`decimal` settles 1.234 and 1,234: it is the decimal mark, "" if only 1,234 is in doubt, or "?" if both are."""
+    if decimal == "," and _DECIMAL_COMMA.fullmatch(text):
+        return Value(Kind.NUMBER, float(text.replace(",", ".")))
     text = plain(text).replace("−", "-").replace("’", "'").removeprefix("'")
     word = text.casefold()
     if word in _MISSING:
@@ -68,10 +73,9 @@ def parse_value(text: str, decimal: str = ".") -> Value:
         return Value(Kind.UNREADABLE)
     readings = _readings(match["digits"])
     if len(set(readings.values())) > 1:
-        mark = "," if "," in match["digits"] else "."
-        if decimal == "?" or (decimal == "" and mark == ","):
+        if decimal == "?" or (decimal == "" and "," in match["digits"]):
             return Value(Kind.UNCLEAR)
-        readings = {mark: readings[mark if mark in decimal else decimal or "."]}
+        readings = {decimal: readings[decimal or "."]}
     if not readings:
         return Value(Kind.UNREADABLE)
     number = float(f"{match['sign']}{next(iter(readings.values()))}e{match['power'] or 0}")
@@ -93,34 +97,53 @@ def _readings(digits: str) -> dict[str, str]:
     return readings
 
 
+def unmistakable(number: str) -> str:
+    """A typed cell's number, written so that its point cannot pass for a thousands mark."""
+    return f"{number}0" if number[-4:-3] == "." and "e" not in number.lower() else number
+
+
 def decimal_votes(texts: Iterable[str]) -> Counter[str]:
-    """How many of the texts can only have a decimal point, and how many only a decimal comma."""
-    matches = (_VALUE.fullmatch(plain(text)) for text in texts if len(text) <= _LONGEST_VALUE)
-    fits = (_readings(match["digits"]) for match in matches if match)
-    return Counter(mark for marks in fits if len(marks) == 1 for mark in marks)
+    """How many numbers have a mark that can only be decimal ("." and ","), or that may not be ("1.234" and "1,234")."""
+    votes = Counter[str]()
+    for text in texts:
+        match = _VALUE.fullmatch(plain(text)) if len(text) <= _LONGEST_VALUE else None
+        readings = _readings(match["digits"]) if match else {}
+        if len(readings) == 1:
+            votes[next(iter(readings)) + ("" if "," in text else " alone")] += 1
+        elif len(set(readings.values())) > 1:
+            votes["1,234" if "," in text else "1.234"] += 1
+    return votes
 
 
-def decimal_mark(votes: Counter[str], *, semicolons: bool, typed: bool) -> str:
-    """The `decimal` of parse_value. Typed cells, as in a workbook, have points whatever the text cells beside them have."""
-    if not votes["."] and (votes[","] or semicolons):
-        return ".," if typed else ","
-    if not votes[","]:
-        return "." if votes["."] else ""
-    return "" if typed or votes["."] >= votes[","] else "?"
+def decimal_mark(votes: Counter[str], separator: str) -> str:
+    """The `decimal` of parse_value, for a table with these votes."""
+    # In a workbook or JSON the typed numbers have points, whatever the text cells beside them have.
+    points = votes["."] + (votes[". alone"] if separator else 0)
+    commas = votes[","] + votes[", alone"]
+    if not commas:
+        return "." if points else "," if separator == ";" and votes["1,234"] and not votes["1.234"] else ""
+    if not points and 4 * commas > votes["1.234"]:
+        return ","
+    return "" if points > 4 * commas else "?"
 
 
 def parse_values(texts: Sequence[str], decimal: str, missing: Sequence[str]) -> Values:
     """Many texts. Numbers among the user's codes for a missing value match however they are written."""
-    number = _floats(texts) if "." in decimal or not decimal else np.full(len(texts), np.nan)
+    number = _floats(texts) if decimal in (".", "") else np.full(len(texts), np.nan)
     kind = np.zeros(len(texts), dtype=np.int8)
-    censored, flag = np.full(len(texts), "", dtype=object), np.full(len(texts), "", dtype=object)
     codes = {plain(code).casefold() for code in missing}
-    for at in np.flatnonzero(~np.isfinite(number)).tolist():
-        coded = codes and plain(texts[at]).casefold() in codes
-        kind[at], number[at], censored[at], flag[at] = Value(Kind.MISSING) if coded else parse_value(texts[at], decimal)
-    coded_numbers = [value.number for value in map(parse_value, codes) if not value.censored and not value.flag]
-    kind[np.isin(number, coded_numbers)] = Kind.MISSING
-    return Values(kind, number, censored, flag)
+    others = np.flatnonzero(~np.isfinite(number))
+    values = [
+        Value(Kind.MISSING) if codes and plain(texts[at]).casefold() in codes else parse_value(texts[at], decimal)
+        for at in others.tolist()
+    ]
+    kind[others], number[others] = [value.kind for value in values], [value.number for value in values]
+    coded = [value.number for value in map(parse_value, codes) if not value.censored and not value.flag]
+    kind[np.isin(number, coded)] = Kind.MISSING
+    which = np.zeros(len(texts), dtype=np.intp)
+    which[others] = np.arange(1, len(others) + 1)
+    censored = categorical(which, ["", *(value.censored for value in values)])
+    return Values(kind, number, censored, categorical(which, ["", *(value.flag for value in values)]))
 
 
 def _floats(texts: Sequence[str]) -> Floats:

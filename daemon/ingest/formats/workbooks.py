@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from daemon.ingest.formats.source import Source
 from daemon.ingest.formats.tables import MAX_CELLS, FindHeader, Table, table_of
+from daemon.ingest.formats.values import unmistakable
 from daemon.ingest.formats.vocabulary import key, quoted
 from forecasting.errors import InputError
 
@@ -70,7 +71,9 @@ def _check_archive(source: Source, data: bytes) -> None:
 
 
 def _rows(sheet: "CalamineSheet") -> list[list[str]]:
-    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    cells = sheet.to_python(skip_empty_area=False)
+    commas = any(isinstance(cell, str) and "," in cell for row in cells for cell in row)
+    rows = [[_text(cell, commas) for cell in row] for row in cells]
     # A station or a date that is merged down several rows belongs to each of them.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if top < len(rows) and left < len(rows[top]):
@@ -79,9 +82,9 @@ def _rows(sheet: "CalamineSheet") -> list[list[str]]:
     return rows
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, beside_commas: bool) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return (unmistakable(repr(cell)) if beside_commas else repr(cell)).removesuffix(".0")
     if isinstance(cell, datetime) and cell.microsecond and cell.year < 9999:  # 07:59:59.999 is a rounding error
         return str((cell + timedelta(milliseconds=5)).replace(microsecond=0))
     return "24:00" if cell == timedelta(days=1) else str(cell)

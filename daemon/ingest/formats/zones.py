@@ -10,8 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from daemon.ingest.formats.vocabulary import WORDS, plain
+from daemon.ingest.options import ReadOptions
 
 Times = NDArray[np.datetime64]
+NO_TIME = np.datetime64("NaT", "s")
 
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE | re.ASCII)
 _IN_HEADER = re.compile(
@@ -28,12 +30,35 @@ def zone_name(text: str) -> str | None:
         return None if int(offset[2]) > 14 else "UTC" if name[1:] == "00:00" else name
     if text.upper() in ("Z", "UTC", "GMT"):
         return "UTC"
-    if text.upper() in WORDS["zones"]:
-        return str(WORDS["zones"][text.upper()][0])
     try:
         return ZoneInfo(text).key
     except (KeyError, ValueError, OSError):
         return None
+
+
+def stated_zone(text: str) -> str | None:
+    """As zone_name, but an abbreviation beside a time is an offset: CET there is not summer time."""
+    return zone_name(WORDS["zones"].get(text.upper(), [text])[0])
+
+
+def station_zone(stated: set[str]) -> str | None:
+    """The zone of a station whose times state these, if they agree. Times in UTC say nothing of where it is."""
+    regions: set[str | None] = {WORDS["zones"].get(text.upper(), ("", ""))[1] for text in stated} - {""}
+    zones = regions or {stated_zone(text) for text in stated}
+    return zones.pop() if len(zones) == 1 and zones != {"UTC"} else None
+
+
+def default_zone(station: str, options: ReadOptions) -> tuple[str | None, str]:
+    """The zone of times that state none, and where it comes from."""
+    if options.timezone:
+        return zone_name(options.timezone), "option"
+    if options.as_typed:
+        return "UTC", "as typed"
+    if options.station_zones.get(station):
+        return zone_name(options.station_zones[station]), "station"
+    import tzlocal
+
+    return zone_name(tzlocal.get_localzone_name() or "UTC"), "machine"
 
 
 def zone_in_header(header: str) -> tuple[str, str]:

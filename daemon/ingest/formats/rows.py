@@ -1,0 +1,89 @@
+"""What the values in a row share: its station, channel and time, and whether it is a row of readings at all."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from daemon.ingest.formats.cells import Cells, Mask, clean
+from daemon.ingest.formats.frames import categorical
+from daemon.ingest.formats.headers import Header, is_other_header
+from daemon.ingest.formats.names import LONGEST_NAME, Names
+from daemon.ingest.formats.report import Report
+from daemon.ingest.formats.tables import CUT_OFF, Table, misfit
+from daemon.ingest.formats.times import Clock, RowTimes
+from daemon.ingest.formats.vocabulary import LABELS, key, quoted
+from daemon.ingest.formats.zones import Times
+from daemon.ingest.options import ReadOptions
+from forecasting.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rows:
+    cells: Cells
+    station: pd.Categorical
+    channel: pd.Categorical
+    time: Times
+    sound: Mask  # has a time and a station, and fits the header
+    broken: Mask  # is not sound, and is no comment or summary either
+    cut_off: Mask
+    cause: Callable[[int], str]  # why a row is not sound
+    report: Report
+
+
+def table_rows(table: Table, names: Names, options: ReadOptions, unnamed_station: str) -> Iterator[Rows]:
+    """A table's rows, a chunk at a time."""
+    header, clock = table.header, Clock(table, options)
+    given = clean(options.station or "")
+    has_column = False
+    for cells in table.chunks():
+        codes, texts = cells.distinct(header.roles.get("station"))
+        has_column = has_column or any(text for (text,) in texts)
+        # Beside named stations a blank is a slip, unless the user has said whose it is.
+        default = given if has_column else given or header.station or unnamed_station
+        if not has_column and not default:
+            sheet = f", and choose one sheet, such as {quoted(table.sheet)}, with --sheet" if table.sheet else ""
+            raise InputError(f"no station is named. Give one with --station{sheet}.")
+        station = categorical(codes, [text or default for (text,) in texts])
+        codes, texts = cells.distinct(header.roles.get("channel"))
+        channel = categorical(codes, [text or options.channel for (text,) in texts])
+        times = clock.read(cells, station)
+        unused = Report(ignored={"--station": "the file has a station column"} if given and has_column else {})
+        yield _judged(cells, station, channel, times, _notes(cells, np.isnat(times.utc), header, names), unused)
+
+
+def _judged(
+    cells: Cells, station: pd.Categorical, channel: pd.Categorical, times: RowTimes, notes: Mask, report: Report
+) -> Rows:
+    codes, spare = cells.column(cells.frame.shape[1] - 1)
+    misshapen = np.array([bool(text.strip()) for text in spare])[codes]
+    cut_off = np.array([text == CUT_OFF for text in spare])[codes]
+    nameless = np.array([not 0 < len(name) <= LONGEST_NAME for name in station.categories])[station.codes]
+    undated = np.isnat(times.utc)
+
+    def cause(row: int) -> str:
+        if misshapen[row]:
+            return misfit(spare[codes[row]])
+        if undated[row]:
+            return times.cause(row)
+        return f"a station's name is at most {LONGEST_NAME} characters long" if station[row] else "no station"
+
+    unsound = undated | nameless | misshapen
+    return Rows(cells, station, channel, times.utc, ~unsound, unsound & ~notes, cut_off, cause, times.report + report)
+
+
+def _notes(cells: Cells, undated: Mask, header: Header, names: Names) -> Mask:
+    """The rows that never were readings: comments and summaries."""
+    notes = np.zeros(len(cells), dtype=bool)
+    if undated.any():
+        part = Cells(cells.frame[undated])
+        codes, rows = part.distinct(*range(len(header.names)))
+        labels = [next(filter(None, row), "#") for row in rows]
+        is_note = np.array([label.startswith("#") or key(label) in LABELS["summary"] for label in labels])
+        for at in np.flatnonzero(~is_note).tolist():
+            if is_other_header(rows[at], header, names):
+                number = part.numbers[np.argmax(codes == at)]
+                raise InputError(f"row {number}: a second table starts here, with other columns. Split the file.")
+        notes[undated] = is_note[codes]
+    return notes
