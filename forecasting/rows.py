@@ -42,6 +42,12 @@ def grade_rows(forecasts: Sequence[GradeForecast], zones: Mapping[str, tzinfo]) 
     )
 
 
+def grade_columns(grades: Sequence[str]) -> list[str]:
+    """The columns of grade_rows under one standard."""
+    chances = [probability_column(grade) for grade in grades]
+    return ["station", "origin", "time", "grade", "p_exceed", *chances, "p_any", "deciding", "value", "limit"]
+
+
 def probability_column(grade: str) -> str:
     return "p_" + grade.replace(" ", "_")
 
@@ -61,7 +67,7 @@ def _joined(arrays: list[Floats]) -> Floats:
     return np.concatenate([np.empty(0), *arrays])
 
 
-def _repeated(names: list[str], counts: Ints) -> pd.Categorical:
+def _repeated(names: list[str], counts: Ints) -> "pd.Categorical[str]":
     return pd.Categorical(names).repeat(counts)
 
 

@@ -39,7 +39,7 @@ def error_terms(quantiles: Floats, observed: Floats, persistence: Floats) -> pd.
     return pd.DataFrame(table, columns=SUM_COLUMNS)
 
 
-def lead_groups(leads: Ints) -> pd.Categorical:
+def lead_groups(leads: Ints) -> "pd.Categorical[str]":
     """The name of each lead's group."""
     codes = np.searchsorted(list(LEAD_GROUPS.values()), leads, side="right") - 1
     return pd.Categorical.from_codes(codes, pd.Index(list(LEAD_GROUPS)), ordered=True)

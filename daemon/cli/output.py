@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Literal, TextIO
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,24 @@ def write_csv(
     for start in range(0, len(table), CHUNK_ROWS):
         columns = [_cells(column, zoneless, digits) for _, column in table.iloc[start : start + CHUNK_ROWS].items()]
         stream.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+
+
+def text_table(table: pd.DataFrame, zoneless: bool = False, digits: int = 4) -> str:
+    """Aligned columns for a person to read: text to the left, numbers to the right."""
+    columns = []
+    for name, column in table.items():
+        if column.dtype.kind == "M":
+            cells = column.dt.strftime("%Y-%m-%d %H:%M" + ("" if zoneless else "Z")).tolist()
+        elif column.dtype.kind == "f":
+            cells = [_rounded(value, digits) for value in column.tolist()]
+        else:
+            cells = ["".join(c if c.isprintable() else " " for c in str(value)) for value in column.tolist()]
+        cells = [str(name), *cells]
+        widths = [sum(1 + (east_asian_width(character) in "WF") for character in cell) for cell in cells]
+        widest, right = max(widths), column.dtype.kind in "fiu"
+        pads = [" " * (widest - width) for width in widths]
+        columns.append([pad + cell if right else cell + pad for pad, cell in zip(pads, cells, strict=True)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
@@ -91,7 +110,7 @@ def _cells(column: pd.Series, zoneless: bool, digits: int | None) -> list[str]:
     codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.DatetimeIndex):
         times = distinct.tz_convert(None) if distinct.tz else distinct
-        unit = "s" if (times == times.floor("s")).all() else "us"
+        unit: Literal["s", "us"] = "s" if (times == times.floor("s")).all() else "us"
         texts = np.datetime_as_string(times.to_numpy(), unit, "naive" if zoneless else "UTC").tolist()
     elif distinct.dtype.kind == "f":
         texts = list(map(f"%.{digits}g".__mod__ if digits else repr, distinct.tolist()))
@@ -99,6 +118,12 @@ def _cells(column: pd.Series, zoneless: bool, digits: int | None) -> list[str]:
         texts = [_text(value) if isinstance(value, str) else _quoted(str(value)) for value in distinct.tolist()]
     cells: list[str] = np.array([*texts, ""], dtype=object)[codes].tolist()
     return cells
+
+
+def _rounded(value: float, digits: int) -> str:
+    if np.isnan(value):
+        return "-"
+    return np.format_float_positional(round(value, 9) + 0.0, digits, fractional=False, trim="-")
 
 
 def _text(text: str) -> str:

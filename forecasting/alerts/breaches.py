@@ -34,6 +34,11 @@ def advance(breach: Breach | None, seen: Observation, band: Band, rules: AlertRu
     return replace(breach, clean=tuple(sorted({*breach.clean, seen.step_start}))[-rules.recovery_steps :])
 
 
+def has_lapsed(breach: Breach, seen: Observation) -> bool:
+    """A later step met the limit. That ends an exceedance which was never confirmed."""
+    return seen.step_start > breach.evidence[-1].step_start and not math.isnan(seen.value)
+
+
 def has_recovered(breach: Breach, seen: Observation, rules: AlertRules) -> bool:
     """Only readings count towards the hours, so silence is never recovery."""
     calm = seen.time - breach.evidence[-1].time >= timedelta(hours=rules.recovery_hours)

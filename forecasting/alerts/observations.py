@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
+import numpy as np
 import pandas as pd
 
 from forecasting.alerts.rules import AlertRules
@@ -53,9 +54,9 @@ def observe(
     columns = [values, *(judged[name].to_numpy() for name in ("censored", "rank", "exceeds"))]
     late = timedelta(days=rules.late_laboratory_days)
     stations: dict[str, list[Observation]] = {}
-    for names, rows in judged.groupby(SERIES_COLUMNS, observed=True, sort=False).indices.items():
+    for names, group in judged.groupby(SERIES_COLUMNS, observed=True, sort=False).indices.items():
         key = SeriesKey(*names)  # type: ignore[misc]
-        step, zone = steps.get(key), zones[key.station]
+        rows, step, zone = np.asarray(group), steps.get(key), zones[key.station]
         # Where no next step is expected soon, there is nothing to wait for.
         laboratory = step is None or step >= STEPS["1w"] or key.channel.lower() in rules.laboratory_channels
         step = step or STEPS["1h"]
@@ -64,7 +65,7 @@ def observe(
         if laboratory and now - times[rows].min() <= late:  # results that come with older ones are history too
             fresh = max(fresh, late)
         earliest = now - max(fresh, late if laboratory else RECORDED_STEPS * length)
-        rows = rows[times[rows] >= min(earliest, since.get(key.station, earliest))]
+        rows = rows[times[rows] >= pd.Timestamp(min(earliest, since.get(key.station, earliest)))]
         moments, starts = times[rows].tz_convert(UTC), step.starts(step.index(times[rows], zone), zone)
         has_zero = describe(key.parameter, parameters).low >= 0
         stations.setdefault(key.station, []).extend(

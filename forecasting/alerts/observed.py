@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from forecasting.alerts.breaches import advance, excess, has_recovered, has_worsened, settled
+from forecasting.alerts.breaches import advance, excess, has_lapsed, has_recovered, has_worsened, settled
 from forecasting.alerts.observations import Observation, observe
 from forecasting.alerts.rules import AlertRules
 from forecasting.alerts.state import Alert, Breach, Change, Event, Evidence, announce, close, new_alert, record
@@ -96,7 +96,7 @@ def _advanced(
 ) -> tuple[Breaches, bool]:
     """The breaches that stand after a sample, and whether one of them fell to a correction."""
     breaches = {(b.parameter, b.channel): b for b in alert.breaches if b.parameter in objective.bands}
-    corrected = False
+    corrected, unconfirmed = False, alert.state == "pending" and not any(seen.exceeds for seen in sample)
     for seen in sample:
         key, band = (seen.parameter, seen.channel), objective.bands[seen.parameter]
         breach = advance(breaches.get(key), seen, band, rules)
@@ -104,8 +104,7 @@ def _advanced(
             continue
         breaches[key] = settled(breach, seen.has_zero, band, rules)
         corrected |= not breach.evidence
-        lapsed = alert.state == "pending" and bool(breach.clean)
-        if not breach.evidence or lapsed or has_recovered(breach, seen, rules):
+        if not breach.evidence or (unconfirmed and has_lapsed(breach, seen)) or has_recovered(breach, seen, rules):
             del breaches[key]
     return breaches, corrected
 
@@ -121,10 +120,10 @@ def _escalation(
         evidence = breach and next((known for known in breach.evidence if known.time == seen.time), None)
         if not breach or not evidence:
             continue
-        if breach.told is None:
-            reasons.append(("new_parameter", breach, evidence))
-        elif told_rank is not None and evidence.rank > told_rank:
+        if told_rank is not None and evidence.rank > told_rank:
             reasons.append(("grade_rose", breach, evidence))
+        elif breach.told is None:
+            reasons.append(("new_parameter", breach, evidence))
         elif has_worsened(breach.told, evidence, seen.has_zero, objective.bands[seen.parameter], rules):
             reasons.append(("worsened", breach, evidence))
     return max(reasons, key=lambda reason: _gravity(reason[2]), default=None)

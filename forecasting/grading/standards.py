@@ -52,7 +52,7 @@ class Item:
 
     def ranks(self, values: Floats) -> Ints:
         """The best grade whose limit each value meets, counted from 0."""
-        return np.sum([band.excludes(values) for band in self.bands], axis=0, dtype=np.int8)
+        return np.asarray(np.sum([band.excludes(values) for band in self.bands], axis=0, dtype=np.int8))
 
 
 @dataclass(frozen=True, eq=False)

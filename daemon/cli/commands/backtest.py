@@ -1,0 +1,59 @@
+"""limnocast backtest"""
+
+from typing import Annotated
+
+import typer
+
+from daemon.cli import file_options as option
+from daemon.cli.read_options import with_read_options
+from daemon.ingest.options import ReadOptions
+from forecasting.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+@with_read_options
+def backtest(
+    file: option.File,
+    read: ReadOptions,
+    origins: Annotated[
+        str | None, typer.Option(help="Times to forecast from. Otherwise twelve recent ones.", metavar="A,B")
+    ] = None,
+    output: option.Output = None,
+    grades_output: option.GradesOutput = None,
+    step: option.StepName = None,
+    horizon: option.Horizon = None,
+    window: option.Window = None,
+    parameters: option.Parameters = None,
+    models: option.Models = None,
+    decomposer: option.Decomposer = "compiled",
+    standard: option.StandardName = "gb3838",
+    water_body: option.WaterBody = None,
+    target: option.Target = None,
+    limit: option.Limits = None,
+    include: option.Include = None,
+) -> None:
+    """Forecast from past origins of a file, and print how each model and the grade warnings did."""
+    from daemon.cli import file_commands, replays
+    from daemon.cli.output import check_outputs
+    from forecasting.backtest import Scorer
+
+    check_outputs([output, grades_output], [file, *file_commands.standard_file(standard)])
+    moments = [replays.parse_origin(text) for text in file_commands.listed(origins)]
+    loaded = file_commands.load(file, read)
+    objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
+    run = replays.Run(loaded, objective, step, horizon, window, parameters, models, decomposer)
+    try:
+        rounds = run.archive.rounds(moments or run.archive.recent_origins(horizon))
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    if not rounds:
+        raise InputError(f"{file}: too short to backtest. A series needs values in three steps or more.")
+    scorer, pairs = Scorer(run.archive), []
+    for outlook, graded in run.issue(rounds, output, grades_output):
+        scorer.add(outlook.forecasts)
+        pairs += [run.grader.pairs(graded)] if graded else []
+    print(replays.score_tables(scorer.sums(), run.models, len(rounds)))
+    if pairs and (tables := replays.warning_tables(pairs, objective, run.grading_model)):
+        print(f"\n{tables}")

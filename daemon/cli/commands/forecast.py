@@ -1,0 +1,49 @@
+"""limnocast forecast"""
+
+import sys
+
+import typer
+
+from daemon.cli import file_options as option
+from daemon.cli.read_options import with_read_options
+from daemon.ingest.options import ReadOptions
+from forecasting.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+@with_read_options
+def forecast(
+    file: option.File,
+    read: ReadOptions,
+    output: option.Output = None,
+    grades_output: option.GradesOutput = None,
+    step: option.StepName = None,
+    horizon: option.Horizon = None,
+    window: option.Window = None,
+    parameters: option.Parameters = None,
+    models: option.Models = None,
+    decomposer: option.Decomposer = "compiled",
+    standard: option.StandardName = "gb3838",
+    water_body: option.WaterBody = None,
+    target: option.Target = None,
+    limit: option.Limits = None,
+    include: option.Include = None,
+) -> None:
+    """Forecast values and grades from the end of a file, each station from its own last step."""
+    from daemon.cli import file_commands, replays
+    from daemon.cli.output import check_outputs
+
+    check_outputs([output, grades_output], [file, *file_commands.standard_file(standard)])
+    loaded = file_commands.load(file, read)
+    objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
+    run = replays.Run(loaded, objective, step, horizon, window, parameters, models, decomposer)
+    if not (jobs := run.archive.last_round()):
+        raise InputError(f"{file}: nothing to forecast. A series needs two usable readings, or one and --step.")
+    [(outlook, graded)] = run.issue([jobs], output, grades_output)
+    stepless = dict.fromkeys(run.archive.stepless(), "one reading shows no step")
+    for key, reason in sorted((outlook.skipped | stepless).items()):
+        print(f"Not forecast: {' '.join(filter(None, key))} ({reason})", file=sys.stderr)
+    shown = [each for each in outlook.forecasts if each.model == run.grading_model]
+    print(replays.outlook_tables(shown, [each.forecast for each in graded], loaded, objective))
