@@ -45,6 +45,7 @@ def _wide_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict
         if key(name)
     }
     taken = {*shared.values(), *(at for roles in beside.values() for at in roles.values())}
+    shared |= {role: at for role, at in header.roles.items() if role == "depth"}  # which may be a series too
     measures = {at: names.measure(header.names[at], header.units[at]) for at in beside if at not in taken}
     chosen: dict[str, ValueColumn] = {}
     ignored = {}

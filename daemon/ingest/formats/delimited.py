@@ -20,6 +20,7 @@ MAX_ROW_LENGTH = 1 << 20
 MAX_RDB_BYTES = 256 << 20
 _HEAD_LENGTH = 1 << 20
 _MAX_CHUNK_LENGTH = 256 << 20
+_TELLING_LINES = 50  # so many values with as many decimals come from a machine, which would not stop short
 _FORMATS = {"TOA5": r"\W*TOA5\b", "USGS RDB": r"(?s)(?:.*?\n)?agency_cd\t"}
 
 OpenText = Callable[[], AbstractContextManager[IO[str]]]
@@ -78,17 +79,19 @@ class _Body(io.TextIOBase):
         if len(end) == MAX_ROW_LENGTH or self.length > _MAX_CHUNK_LENGTH:
             raise InputError(f"a row is longer than {MAX_ROW_LENGTH >> 20} MB, which is the limit.")
         text, self._pending = self._pending + (text + end).replace("\0", ""), ""
-        *_, previous, last = ["", *text.removesuffix("\x1a").rsplit("\n", 2)]
-        if self._is_cut_off(last, previous):
-            return text[: text.rfind("\n") + 1] + f".{self._separator}" * self._width + CUT_OFF
-        return text.removesuffix("\x1a")  # with which DOS ended a file
+        text = text.removesuffix("\x1a")  # with which DOS ended a file
+        *above, last = text.rsplit("\n", _TELLING_LINES + 1)
+        if re.search(r"\d", last) and self._is_cut_off(last, above[-_TELLING_LINES:]):
+            return text.removesuffix(last) + f".{self._separator}" * self._width + CUT_OFF
+        return text
 
-    def _is_cut_off(self, last: str, previous: str) -> bool:
-        """Whether a last line with no line end lacks a closing quote, or cells that the line before has."""
-        if not re.search(r"\d", last):
-            return False
-        own, usual = (len(next(csv.reader([line], delimiter=self._separator))) for line in (last, previous))
-        return last.count('"') % 2 == 1 or own < min(self._width, usual or self._width)
+    def _is_cut_off(self, last: str, above: list[str]) -> bool:
+        """Whether a last line with no line end lacks a closing quote, or cells or decimals that those above have."""
+        cells, *others = (next(csv.reader([line], delimiter=self._separator)) for line in (last, *above))
+        if last.count('"') % 2 or len(cells) < min([self._width, *map(len, filter(None, others))]):
+            return True
+        own, *usual = (len(re.sub(r"^[^.,]*", "", row[-1])) if row else 0 for row in (cells, *others))
+        return len(usual) == _TELLING_LINES and len(set(usual)) == 1 and own < usual[0] and cells[-1][:1].isdigit()
 
 
 def _chunks(open_text: OpenText, separator: str, width: int, lines: int, first_number: int) -> Iterator[Cells]:

@@ -17,7 +17,7 @@ from forecasting.errors import InputError
 
 MAX_BYTES = 128 << 20
 MAX_NESTING = 32
-START = re.compile(r'\s*(?:```json|\{\s*["}]|\[\s*[\[{\]]|//|\[\s*$)')
+START = re.compile(r'\s*(?:```(?:geo)?json|\{\s*["}]|\[\s*[\[{\]]|//|\[\s*$)')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SPACE = re.compile(r"\s*")
 

@@ -22,6 +22,7 @@ _ROLES = {key(name): (role, rank) for role, names in WORDS["roles"].items() for 
 _STATION_LABELS = LABELS["station"] | frozenset(map(key, WORDS["roles"]["station"]))
 _ZONE_LABELS = frozenset(map(key, WORDS["roles"]["zone"]))
 _LABEL = re.compile(r"[^\d:：]+[:：]")
+_DATE_FORMAT = re.compile(r"\b(?:(?P<dmy>dd?\Wmm?)|(?P<mdy>mm?\Wdd?))\Wyy", re.IGNORECASE)
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
 _NOT_UNITS = re.compile(r"\d+[sdn]|[≤≥<>].*|[\d.]+ ?[~-] ?[\d.]+")  # the field widths of RDB, and limits
 
@@ -53,13 +54,12 @@ def _names_time(cell: str, names: Names) -> bool:
 
 
 def _is_date(cell: str) -> bool:
-    return parse_stamp(cell) is not None and not _is_number(cell) and not _NOT_UNITS.fullmatch(cell)
+    return len(cell) > len("6-9") and parse_stamp(cell) is not None and not _is_number(cell)
 
 
 def _is_number(cell: str) -> bool:
     value = parse_value(cell)
-    # 1 is also a unit, and 14n the width of a column.
-    return value.kind == Kind.NUMBER and not value.censored and cell != "1" and not cell[-1].isalpha()
+    return value.kind == Kind.NUMBER and not value.flag and cell != "1" and not _NOT_UNITS.fullmatch(cell)  # 1: a unit
 
 
 def _is_data(row: Row, time: int) -> bool:
@@ -99,6 +99,7 @@ def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
 
 
 def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
+    """The header round a cell that heads the times. The parameters' names may stand in a row above or below it."""
     top, body = at, at + 1
     while top > max(0, at - _HEADER_ROWS) and _cell(rows[top - 1], time) in ("", rows[at][time]):
         top -= 1
@@ -122,9 +123,9 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
         roles = {role: column for role, column in roles.items() if column != time} | {"datetime": time}
     preamble = rows[: min(named, at)]
     units = _units(titles, rows[named + 1 : body], preamble)
-    about_time = " ".join(f"{titles[roles[role]]} {units[roles[role]]}" for role in _TIME_ROLES if role in roles)
+    about_time = plain(" ".join(f"{titles[roles[role]]} {units[roles[role]]}" for role in _TIME_ROLES if role in roles))
     zone = _stated(preamble, _ZONE_LABELS)
-    order = re.search(r"(?i)\b(?:(d)d?\W(m)m?|(m)m?\W(d)d?)\Wyy", about_time)
+    order = _DATE_FORMAT.search(about_time)
     first = rows[body] if body < len(rows) else ()
     numeric = any(map(parse_stamp, first)) and any(map(_is_number, first))
     return Header(
@@ -134,8 +135,8 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
         fit=(PARAMETERS if long or parameters(titles) else NUMBERS if numeric else TIME_ONLY, len(titles)),
         roles=roles,
         station=_stated(preamble, _STATION_LABELS),
-        zone=zone_in_header(plain(about_time))[0] or (zone if stated_zone(zone) else ""),
-        date_order="".join(filter(None, order.groups())).lower() + "y" if order else "",
+        zone=zone_in_header(about_time)[0] or (zone if stated_zone(zone) else ""),
+        date_order=(order and order.lastgroup) or "",
     )
 
 

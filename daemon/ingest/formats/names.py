@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from daemon.ingest.formats.units import conversion, is_unit
+from daemon.ingest.formats.units import conversion, is_no_unit, is_unit
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain, quoted
 from daemon.ingest.options import ReadOptions
 from forecasting.errors import InputError
@@ -12,7 +12,7 @@ from forecasting.parameters import Parameter, catalogue
 UNKNOWN = "not a known parameter"
 LONGEST_NAME = 200
 _BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|$")
-_SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)")
+_SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)", re.IGNORECASE)
 _USGS_CODE = re.compile(r"(?:\d+_)??(\d{5})(?:_(000\d\d))?")
 _SPECIATION = re.compile(
     r"(?:(?<![a-z])as[ _]?|(?<=/l ))(N[HO][234]|[PS]O4|CaCO3|O2|Cl|[FNP])\b|以\s*(\w+?)\s*计", re.IGNORECASE
@@ -80,7 +80,8 @@ class Names:
             return Measure(refusal="a statistic other than the mean")
         ion = _SPECIATION.search(plain(f"{match.unit} {unit}"))
         share = WORDS["speciation"].get((ion[1] or ion[2]).upper(), 1.0) if ion else 1.0
-        unit = self._bare_unit(unit, parameter) or self._bare_unit(match.unit, parameter)
+        apart = self._bare_unit(unit, parameter)
+        unit = self._bare_unit(match.unit, parameter) if is_no_unit(apart) else apart
         if parameter.name in WORDS["in_percent"] and key(unit).startswith(("percent", "pct")):
             parameter = self._known.get(key(WORDS["in_percent"][parameter.name]), (parameter, 0))[0]
         # A parameter that was declared without a unit has none to convert to.
@@ -105,8 +106,8 @@ class Names:
             if key(start) in known:
                 parameter, rank = known[key(start)]
                 unit = self._bare_unit(rest, parameter)
-                # "DO (furlongs)" is oxygen in an unknown unit, but "DO sensor" is something else.
-                if not unit or is_unit(unit) or re.search(r"[(\[{,/%]", rest) or key(unit) in ("su", "units"):
+                # "DO (furlongs)" is oxygen in an unknown unit, but "DO sensor" or "DO_1" may be something else.
+                if (is_no_unit(unit) and unit != "1") or is_unit(unit) or re.search(r"[(\[{,/%]", rest):
                     return _Match(parameter, rest, rank)
         return None
 

@@ -101,6 +101,7 @@ def _readings(source: ValueColumn, rows: Rows, how: _Reading, tally: _Tally) -> 
         kind[_is_code(column.number, impossible, column.each(_is_often_large))] = Kind.MISSING
     yes_or_no = column.each(lambda m: m.parameter.name in WORDS["values"]["yes_or_no_parameters"])
     kind[yes_or_no & (kind == Kind.YES_OR_NO)] = Kind.NUMBER
+    kind[column.each(lambda m: m.parameter.unit == "%") & (kind == Kind.PERCENT)] = Kind.NUMBER
     kind[np.isinf(value)] = Kind.UNREADABLE
 
     kept = _best_last(_counted(source, column, rows, tally), column.each(lambda m: m.as_ion), source, rows.cells)

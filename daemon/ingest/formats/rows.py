@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from daemon.ingest.formats.cells import Cells, Mask, clean
+from daemon.ingest.formats.cells import Cells, Mask, Row, clean
 from daemon.ingest.formats.frames import categorical
 from daemon.ingest.formats.headers import Header, is_other_header
 from daemon.ingest.formats.names import LONGEST_NAME, Names
@@ -79,11 +79,15 @@ def _notes(cells: Cells, undated: Mask, header: Header, names: Names) -> Mask:
     if undated.any():
         part = Cells(cells.frame[undated])
         codes, rows = part.distinct(*range(len(header.names)))
-        labels = [next(filter(None, row), "#") for row in rows]
-        is_note = np.array([label.startswith("#") or key(label) in LABELS["summary"] for label in labels])
+        is_note = np.array([_is_note(row) for row in rows])
         for at in np.flatnonzero(~is_note).tolist():
             if is_other_header(rows[at], header, names):
                 number = part.numbers[np.argmax(codes == at)]
                 raise InputError(f"row {number}: a second table starts here, with other columns. Split the file.")
         notes[undated] = is_note[codes]
     return notes
+
+
+def _is_note(row: Row) -> bool:
+    labels = (key(cell) for cell in row if not cell[:1].isdigit())
+    return not any(row) or row[0].startswith("# ") or not LABELS["summary"].isdisjoint(labels)

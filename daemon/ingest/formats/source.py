@@ -35,14 +35,13 @@ class Source:
             if start.startswith(b"\x1f\x8b"):
                 stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
             elif start == b"PK\x03\x04":
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                if len(members := archive.infolist()) == 1:
-                    try:
-                        stream = stack.enter_context(archive.open(members[0]))
-                    except RuntimeError:
-                        raise InputError("the archive has a password or an unusual compression. Unpack it.") from None
-                else:
+                try:
+                    archive = stack.enter_context(zipfile.ZipFile(stream))
                     stream.seek(0)
+                    if len(members := archive.infolist()) == 1:
+                        stream = stack.enter_context(archive.open(members[0]))
+                except (RuntimeError, ValueError) as error:
+                    raise InputError(f"the archive is damaged or has a password ({error}).") from None
             yield stream
 
     def check_size(self, unpacked: int, limit: int, kind: str) -> None:

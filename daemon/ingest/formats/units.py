@@ -31,6 +31,11 @@ def is_unit(text: str) -> bool:
     return any(_MEANINGS.get(_key(text), ()))
 
 
+def is_no_unit(text: str) -> bool:
+    """Whether the text is blank, or only stands in for a unit, as a dash does."""
+    return "" in _MEANINGS.get(_key(text), ())
+
+
 def _meanings(unit: str) -> list[str]:
     unlisted = [re.sub("([23])", r"**\1", plain(unit))] if _SIMPLE.fullmatch(plain(unit)) else []
     return _MEANINGS.get(_key(unit), unlisted)
@@ -51,7 +56,7 @@ def conversion(unit: str, target: str) -> tuple[float, float] | None:
     sources = _meanings(unit)
     # Without its punctuation m/s is also mS, so the catalogue's own spellings are matched exactly.
     targets = [name for name, spellings in WORDS["units"].items() if target in (name, *spellings)] or _meanings(target)
-    if _key(unit) == _key(target) or "" in sources or set(sources) & set(targets):
+    if _key(unit) == _key(target) or is_no_unit(unit) or set(sources) & set(targets):
         return 1.0, 0.0
     for source in sources if any(targets) else ():
         try:

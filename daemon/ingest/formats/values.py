@@ -21,7 +21,7 @@ _MISSING, _NOT_DETECTED = frozenset(_VALUES["missing"]), frozenset(_VALUES["not_
 _MARKS = {"": "", "<": "<", "<=": "<", "≤": "<", ">": ">", ">=": ">", "≥": ">"}
 _VALUE = re.compile(
     r"(?P<mark>[<>]=?|[≤≥]|) *(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?)"
-    r"(?:(?:[eE]|[×xX*]10\^?)(?P<power>[-+]?\d{1,3}))? *\(?(?P<letters>[A-Za-z]{1,3}|)\)?"
+    r"(?:(?:[eE]|[×xX*]10\^?)(?P<power>[-+]?\d{1,3}))? *\(?(?P<letters>[A-Za-z]{1,3}|%|)\)?"
 )
 _POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?")
 _COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?")
@@ -34,7 +34,8 @@ class Kind(IntEnum):
     MISSING = 1
     UNREADABLE = 2
     UNCLEAR = 3  # 1,234 where nothing says whether that is one or a thousand
-    YES_OR_NO = 4
+    YES_OR_NO = 4  # these two are numbers for some parameters only
+    PERCENT = 5
 
 
 class Value(NamedTuple):
@@ -82,6 +83,8 @@ def parse_value(text: str, decimal: str = ".") -> Value:
     if not math.isfinite(number):
         return Value(Kind.UNREADABLE)
     letters = match["letters"]
+    if letters == "%":
+        return Value(Kind.PERCENT, number, _MARKS[match["mark"]])
     if letters and letters.upper() not in _VALUES["suffixes"]:
         return Value(Kind.NUMBER, number, _MARKS[match["mark"]], f"status {letters}")
     return Value(Kind.NUMBER, number, _MARKS[match["mark"]] or _VALUES["suffixes"].get(letters.upper(), ""))

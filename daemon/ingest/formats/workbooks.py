@@ -28,10 +28,10 @@ def workbook_tables(source: Source, sheet: str | None, find: FindHeader) -> list
 
     data = source.whole(MAX_BYTES, "a workbook")
     kind = "xlsx" if data.startswith(SIGNATURES[0]) else "xls"
-    if kind == "xlsx":
-        _check_archive(source, data)
     tables = []
     try:
+        if kind == "xlsx":
+            _check_archive(source, data)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             names = [entry.name for entry in book.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
             if sheet is not None:
@@ -42,7 +42,7 @@ def workbook_tables(source: Source, sheet: str | None, find: FindHeader) -> list
             for name in names:
                 if table := table_of(_rows(book.get_sheet_by_name(name, load_merged_cells=True)), find, kind):
                     tables.append(replace(table, sheet=name))
-    except CalamineError as error:
+    except (CalamineError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"the workbook is damaged or has a password ({error}).") from None
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # how Rust code fails; the class cannot be imported

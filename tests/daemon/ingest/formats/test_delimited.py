@@ -76,6 +76,15 @@ def test_of_two_rows_for_one_time_the_later_wins(fields):
     assert fields("time,parameter,value\n2024-01-01,DO,5\n2024-01-01,溶解氧,6\n2024-01-01,DO,\n") == [6]
 
 
+def test_of_a_depth_profile_the_shallowest_sample_is_read(fields):
+    assert fields("date,Depth (m),DO\n2024-01-01,0.5,9\n2024-01-01,10,1\n") == [9]
+
+
+def test_a_bad_first_row_is_not_taken_for_a_row_of_units(batch):
+    read = batch("time,cod\nsoon,4L\n2024-01-01,7\n")
+    assert (list(read.readings["value"]), read.report.rejected) == ([7], 1)
+
+
 def test_a_long_file_comes_in_batches_whose_reports_add_up(small_chunks):
     text = "time,ph\n" + "".join(f"2024-01-{day:02},{'x' if day > 4 else 7}\n" for day in range(1, 8))
     batches = list(read(text.encode(), "file", ReadOptions(as_typed=True)))
@@ -96,6 +105,12 @@ def test_a_row_that_is_cut_off_or_too_long_is_not_misread(batch, last, cause):
     read = batch(f"time,cod,ph\n2024-01-01,12,7\n{last}")
     assert list(read.readings["value"]) == [12, 7]
     assert [(rejection.row, cause in rejection.cause) for rejection in read.report.rejections] == [(3, True)]
+
+
+def test_a_logger_file_cut_off_in_its_last_number_is_not_misread(fields):
+    text = "time,cod\n" + "".join(f"2024-01-01 00:{minute:02},12.50\n" for minute in range(60))
+    assert fields(text[:-1]) == [12.5] * 60
+    assert fields(text[:-5]) == [12.5] * 59
 
 
 REFUSED = {

@@ -122,6 +122,15 @@ def test_a_column_in_an_unknown_unit_is_refused_by_name_and_the_others_are_taken
     assert list(read.report.ignored) == [header]
 
 
+def test_a_dash_in_the_row_of_units_leaves_the_unit_in_the_header(fields):
+    assert fields("time,Chl-a (mg/L),DO\n,-,mg/L\n2024-01-01,0.014,8\n") == [14, 8]
+
+
+def test_a_percent_sign_is_taken_only_where_it_is_the_unit(batch):
+    read = batch("time,DO,DO sat\n2024-01-01,88%,88%\n")
+    assert (list(read.readings["parameter"]), read.report.rejected) == (["dissolved_oxygen_saturation"], 1)
+
+
 def test_specific_conductance_is_preferred_wherever_its_column_stands(fields):
     assert fields("time,Conductivity,SpCond\n2024-01-01,1,2\n") == [2]
 
