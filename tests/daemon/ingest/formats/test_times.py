@@ -48,6 +48,7 @@ def test_spellings_of_one_time(fields, text):
         ("year\tmonth", "2024\t2", "2024-02-01 00:00"),
         ("month", "2024-02", "2024-02-01 00:00"),
         ("Date Time, GMT-04:00", "2024-01-31 08:00", "2024-01-31 12:00"),
+        ("Time (UTC − 4)", "2024-01-31 08:00", "2024-01-31 12:00"),
         ("Date (DD/MM/YYYY)", "01/02/2024", "2024-02-01 00:00"),
         ("time\ttz", "2024-01-31 08:00\tAsia/Shanghai", "2024-01-31 00:00"),
         ("Probenahme", "2024-01-31", "2024-01-31 00:00"),
@@ -62,6 +63,11 @@ def test_a_row_with_a_bad_time_is_rejected_and_the_rest_goes_on(batch, text):
     read = batch(series("2024-01-01", text, "2024-01-03"))
     assert list(read.readings["value"]) == [1, 3]
     assert [rejection.row for rejection in read.report.rejections] == [3]
+
+
+def test_an_offset_that_has_lost_its_sign_is_not_taken_for_utc(fields):
+    with pytest.raises(InputError, match=r"zone .* is not known"):
+        fields(series("2024-01-31 08:00", header="Date Time, GMT 04:00"))
 
 
 def test_an_unclear_date_order_names_the_option(fields):
