@@ -21,8 +21,9 @@ def advance(breach: Breach | None, seen: Observation, band: Band, rules: AlertRu
     if seen.exceeds:
         limit = band.nearest_limit(seen.value)
         evidence.append(Evidence(seen.time, seen.step_start, seen.value, limit, seen.rank, seen.censored))
-    if breach.told and breach.told.time == seen.time and not seen.exceeds:
-        breach = replace(breach, told=evidence[-1] if evidence else None)
+    if breach.told and breach.told.time == seen.time:  # a correction: measure from what is true, unless it is worse
+        milder = not seen.exceeds or excess(evidence[-1]) < excess(breach.told)
+        breach = replace(breach, told=evidence[-1] if evidence else None) if milder else breach
     breach = replace(breach, evidence=_thinned(evidence, max(KEPT_STEPS, rules.confirm_steps, rules.recovery_steps)))
     if math.isnan(seen.value):
         return replace(breach, clean=tuple(start for start in breach.clean if start != seen.time))

@@ -35,6 +35,11 @@ class Observation:
     has_zero: bool  # its scale starts at a true zero, so "10% below" and "doubled" mean something
 
 
+def is_laboratory(key: SeriesKey, step: Step | None, rules: AlertRules) -> bool:
+    """By its channel, or because no next reading is expected soon enough to wait for."""
+    return step is None or step >= STEPS["1w"] or key.channel.casefold() in map(str.casefold, rules.laboratory_channels)
+
+
 def observe(
     readings: pd.DataFrame,
     objective: Objective,
@@ -57,8 +62,7 @@ def observe(
     for names, group in judged.groupby(SERIES_COLUMNS, observed=True, sort=False).indices.items():
         key = SeriesKey(*names)  # type: ignore[misc]
         rows, step, zone = np.asarray(group), steps.get(key), zones[key.station]
-        # Where no next step is expected soon, there is nothing to wait for.
-        laboratory = step is None or step >= STEPS["1w"] or key.channel.lower() in rules.laboratory_channels
+        laboratory = is_laboratory(key, step, rules)
         step = step or STEPS["1h"]
         length = timedelta(seconds=step.seconds)
         fresh = timedelta(hours=rules.fresh_hours) + min(length, timedelta(weeks=1))

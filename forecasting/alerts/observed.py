@@ -66,6 +66,8 @@ def _review_sample(
         return None
     alert = old or new_alert(station, "observed", "", sample[0].time, now)
     breaches, corrected = _advanced(alert, sample, objective, rules)
+    if _corrects_what_was_told(alert, sample):
+        alert = replace(alert, told_rank=max((b.told.rank for b in breaches.values() if b.told), default=-1))
     if not breaches:
         return close(replace(alert, breaches=()), "withdrawn" if corrected else "resolved", now)
     steps = len({known.step_start for breach in breaches.values() for known in breach.evidence})
@@ -83,7 +85,7 @@ def _review_sample(
             return announce(_told(alert), "opened", now)
         if due and failing and alert.state == "pending":
             return record(replace(alert, state="firing"), "opened")
-    elif escalation := _escalation(breaches, news, objective, rules):
+    elif escalation := _escalation(breaches, alert.told_rank, news, objective, rules):
         event, breach, evidence = escalation
         alert = _naming(_told(alert, evidence, breach), breach, evidence, objective)
         confirmed = laboratory or (event == "new_parameter" and len(breach.evidence) > 1)
@@ -109,18 +111,22 @@ def _advanced(
     return breaches, corrected
 
 
+def _corrects_what_was_told(alert: Alert, sample: list[Observation]) -> bool:
+    told = {(breach.parameter, breach.channel, breach.told.time) for breach in alert.breaches if breach.told}
+    return any((seen.parameter, seen.channel, seen.time) in told for seen in sample)
+
+
 def _escalation(
-    breaches: Breaches, news: list[Observation], objective: Objective, rules: AlertRules
+    breaches: Breaches, told_rank: int, news: list[Observation], objective: Objective, rules: AlertRules
 ) -> tuple[Event, Breach, Evidence] | None:
     """The gravest reason, if there is one, to send a standing alert again."""
-    told_rank = max((breach.told.rank for breach in breaches.values() if breach.told), default=None)
     reasons: list[tuple[Event, Breach, Evidence]] = []
     for seen in news:
         breach = breaches.get((seen.parameter, seen.channel))
         evidence = breach and next((known for known in breach.evidence if known.time == seen.time), None)
         if not breach or not evidence:
             continue
-        if told_rank is not None and evidence.rank > told_rank:
+        if evidence.rank > told_rank:
             reasons.append(("grade_rose", breach, evidence))
         elif breach.told is None:
             reasons.append(("new_parameter", breach, evidence))
@@ -146,7 +152,8 @@ def _told(alert: Alert, evidence: Evidence | None = None, cause: Breach | None =
     for breach in alert.breaches:
         known = [evidence if evidence and breach == cause else breach.evidence[-1], *filter(None, [breach.told])]
         breaches.append(replace(breach, told=known[0] if breach == cause else max(known, key=_gravity)))
-    return replace(alert, breaches=tuple(breaches))
+    ranks = [breach.told.rank for breach in breaches if breach.told]
+    return replace(alert, breaches=tuple(breaches), told_rank=max(alert.told_rank, *ranks))
 
 
 def _naming(alert: Alert, breach: Breach, evidence: Evidence, objective: Objective) -> Alert:

@@ -22,6 +22,7 @@ Event = Literal[
     "acknowledged",
     "silenced",
     "resolved",
+    "dismissed",  # ended by a person
     "withdrawn",  # its readings were corrected
     "came_true",  # a forecast alert gave way to an observed one
     "expired",  # no newer forecast came before the end of the horizon
@@ -82,6 +83,7 @@ class Alert:
     resolved_at: datetime | None = None
     revision: int = 0  # counts the changes, so that with the id it names a message
     breaches: tuple[Breach, ...] = ()
+    told_rank: int = -1  # the worst grade that a message has carried
 
     def to_json(self) -> str:
         return _adapter().dump_json(self).decode()

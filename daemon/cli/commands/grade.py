@@ -1,0 +1,82 @@
+"""limnocast grade"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daemon.cli import file_options as option
+from daemon.cli.read_options import with_read_options
+from daemon.ingest.options import ReadOptions
+from forecasting.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from forecasting.grading.objectives import Objective
+
+app = typer.Typer()
+INDICES = ("f", "fuzzy", "tli", "ccme")
+
+
+@app.command()
+@with_read_options
+def grade(
+    file: option.File,
+    read: ReadOptions,
+    output: option.Output = None,
+    by: Annotated[
+        str, typer.Option(help="sample, or the means of each day, week, month, quarter, year or all.", metavar="PERIOD")
+    ] = "sample",
+    index: Annotated[str | None, typer.Option(help=f"Add any of {', '.join(INDICES)}.", metavar="I,J")] = None,
+    standard: option.StandardName = "gb3838",
+    water_body: option.WaterBody = None,
+    target: option.Target = None,
+    limit: option.Limits = None,
+    include: option.Include = None,
+) -> None:
+    """Grade a file's readings, as CSV on standard output or in --output."""
+    from daemon.cli.file_commands import choose, listed, load, objective_for, standard_file
+    from daemon.cli.output import check_outputs, open_output, write_csv
+    from forecasting.grading.periods import PERIODS, by_period, mean_readings
+    from forecasting.grading.samples import grade_samples
+
+    check_outputs([output], [file, *standard_file(standard)])
+    by = choose(by, ["sample", *PERIODS], "a period")
+    indices = [choose(name, INDICES, "an index") for name in listed(index)]
+    if "ccme" in indices and by == "sample":
+        raise InputError("The CCME index describes a period. Add one, such as --by year or --by all.")
+    loaded = load(file, read)
+    objective = objective_for(loaded, standard, water_body, target, limit, include)
+    if not indices and not objective.bands.keys() & loaded.parameters:
+        title, held = objective.standard.title, ", ".join(loaded.parameters[:10])
+        raise InputError(f"{file}: {title} grades none of its parameters ({held}). See --standard and --limit.")
+    tests = loaded.readings if by == "sample" else by_period(loaded.readings, PERIODS[by], loaded.zones)
+    readings = tests if by == "sample" else mean_readings(tests)
+    table = grade_samples(readings, objective, carry=by == "sample")
+    if indices:
+        table = _with_indices(table, indices, readings, tests, objective)
+    with open_output(output) as stream:
+        write_csv(table, stream, zoneless=loaded.zoneless, digits=6)
+    counts = table["grade"].value_counts(sort=False)
+    summary = ", ".join(f"{count:,} {name or 'without a grade'}" for name, count in counts.items() if count)
+    print(f"{objective.standard.title}: {summary}", file=sys.stderr)
+    if absent := [name for name in objective.bands if name not in loaded.parameters]:
+        print(f"Not measured anywhere in the file: {', '.join(absent)}", file=sys.stderr)
+
+
+def _with_indices(
+    table: "pd.DataFrame", names: list[str], readings: "pd.DataFrame", tests: "pd.DataFrame", objective: "Objective"
+) -> "pd.DataFrame":
+    from forecasting.grading import indices
+
+    values = indices.sample_values(readings)
+    columns = {
+        "f": lambda: indices.composite_f(values, objective.standard),
+        "fuzzy": lambda: indices.fuzzy_grades(values, objective.standard),
+        "tli": lambda: indices.trophic_level(values),
+        "ccme": lambda: indices.ccme_index(tests, objective),
+    }
+    for name in dict.fromkeys(names):
+        table = table.merge(columns[name]().reset_index(), how="outer", on=["station", "time"])
+    return table
