@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 ENSEMBLE = "ensemble"
-MODELS = (ENSEMBLE, "emd_lssvm", "mksvr", "pooled_lssvm", "climatology", "persistence")
+MODELS = (ENSEMBLE, "emd_lssvm", "mksvr", "pooled_lssvm", "pooled_network", "climatology", "persistence")
+FRESH_STEPS = 3  # a series is forecast if it has a value in this many last steps
 MAX_HORIZON = 366
 MIN_WINDOW = 24
 MAX_WINDOW = 20_000
@@ -17,3 +18,6 @@ class ForecastSettings:
     models: tuple[str, ...] = MODELS  # those that are issued; the ensemble runs its members either way
     decomposer: Literal["compiled", "pyemd"] = "compiled"
     parameters: tuple[str, ...] | None = None  # those that are forecast, None for all; the rest serve as drivers
+
+    def wants(self, parameter: str) -> bool:
+        return self.parameters is None or parameter in self.parameters

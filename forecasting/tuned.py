@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from forecasting.settings import ForecastSettings
 from forecasting.steps import Step
 
 # Raise this whenever the arrays change meaning, so that stored ones are made again.
-LAYOUT = 1
+LAYOUT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,15 @@ class Tuned:
     step: Step
     cutoff: int
     settings: ForecastSettings
-    arrays: Mapping[str, Floats]
+    arrays: Mapping[str, Floats]  # named family/part/array
+
+    @cached_property
+    def families(self) -> Mapping[str, Mapping[str, Mapping[str, Floats]]]:
+        nested: dict[str, dict[str, dict[str, Floats]]] = {}
+        for path, array in self.arrays.items():
+            family, part, name = path.split("/", 2)
+            nested.setdefault(family, {}).setdefault(part, {})[name] = array
+        return nested
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

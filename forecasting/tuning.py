@@ -1,10 +1,107 @@
 """The costly, occasional part of forecasting, shared by the series of a step."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from forecasting.arrays import Floats
+from forecasting.blending import blend, fit_weights
+from forecasting.cutoffs import TUNING_STATIONS, tuning_order
+from forecasting.ensemble import EVERY_PARAMETER, SHARES, Learnt, ask_members, family, needed_members, weights_for
+from forecasting.features.design import Design, station_designs
 from forecasting.history import History
-from forecasting.settings import ForecastSettings
+from forecasting.intervals import calibrate
+from forecasting.models import MEMBERS
+from forecasting.models.problem import Arrays, Problem
+from forecasting.settings import ENSEMBLE, ForecastSettings
 from forecasting.tuned import Tuned
+
+MOST_STEPS = 300_000  # over all series: this bounds the memory
+HELD_OUT_SHARE = 0.2
+VALIDATION_SERIES = 40
+VALIDATION_ORIGINS = 32  # for each series
 
 
 def tune(history: History, cutoff: int, settings: ForecastSettings) -> Tuned:
     """Learn from the window that ends at the cutoff. Nothing later is seen."""
-    return Tuned(history.step, cutoff, settings, {})
+    arrays = {}
+    for name, designs in _sample(history, cutoff, settings).items():
+        if any(settings.wants(design.track.series.key.parameter) for design in designs):
+            for part, learnt in _tune_family(designs, settings).items():
+                arrays |= {f"{name}/{part}/{key}": array for key, array in learnt.items()}
+    return Tuned(history.step, cutoff, settings, arrays)
+
+
+def _sample(history: History, cutoff: int, settings: ForecastSettings) -> dict[str, list[Design]]:
+    stations = (
+        list(station_designs(history.stations[name], history.step, cutoff, settings))
+        for name in tuning_order(history.stations)
+    )
+    families: dict[str, list[Design]] = defaultdict(list)
+    steps = 0
+    for designs in islice(filter(None, stations), TUNING_STATIONS):
+        for design in designs:
+            families[family(design.track.series.parameter)].append(design)
+            steps += design.last + 1
+        if steps > MOST_STEPS:
+            break
+    return families
+
+
+def _tune_family(designs: Sequence[Design], settings: ForecastSettings) -> Learnt:
+    """Fit without the latest steps, weigh and calibrate the members on those, then fit on everything."""
+    problems = _hold_out(designs, settings)
+    learnt = _tune_members(problems, {}, settings)
+    validation = _validate([problem for problem in problems if len(problem.origins)], learnt, settings)
+    whole = [replace(problem, until=problem.design.last, origins=problem.origins[:0]) for problem in problems]
+    return validation | _tune_members(whole, learnt, settings)
+
+
+def _hold_out(designs: Sequence[Design], settings: ForecastSettings) -> list[Problem]:
+    """Split every series at the same moment, since stations share their weather."""
+    split = int(np.quantile(np.concatenate([design.track.series.steps for design in designs]), 1 - HELD_OUT_SHARE))
+    random = np.random.default_rng(0)
+    problems, validated = [], 0
+    for index in random.permutation(len(designs)):
+        design = designs[index]
+        until, rows = min(split - design.track.first, design.last), design.training_rows(design.last)
+        later = rows[rows >= until] if until > 0 and validated < VALIDATION_SERIES else rows[:0]
+        validated += len(later) > 0
+        problems.append(Problem(design, until, np.sort(random.permutation(later)[:VALIDATION_ORIGINS]), settings))
+    return problems
+
+
+def _tune_members(problems: Sequence[Problem], earlier: Learnt, settings: ForecastSettings) -> dict[str, Arrays]:
+    tuners = {name: MEMBERS[name].tune for name in needed_members(settings)}
+    return {name: tuner(problems, earlier.get(name, {})) for name, tuner in tuners.items() if tuner}
+
+
+def _validate(problems: Sequence[Problem], learnt: Learnt, settings: ForecastSettings) -> dict[str, Arrays]:
+    """The blend's weights, and each model's interval factors."""
+    if not problems:
+        return {}
+    answers = [ask_members(problem, learnt) for problem in problems]
+    forecasts = np.vstack([answer.changes for answer in answers])
+    changes = np.vstack([problem.design.changes(problem.origins, problem.design.last) for problem in problems])
+    plain = np.vstack([answer.plain_spread for answer in answers])
+    factors = {
+        name: calibrate(changes - forecasts[:, :, column], plain)
+        for column, name in enumerate(MEMBERS)
+        if name in settings.models
+    }
+    if ENSEMBLE not in settings.models:
+        return {"factors": factors}
+
+    names = np.concatenate([[p.design.track.series.key.parameter] * len(p.origins) for p in problems])
+    importance = np.concatenate([problem.design.importance(problem.origins) for problem in problems])
+    common = fit_weights(forecasts, changes, importance, np.tile(SHARES, (changes.shape[1], 1)))
+    weights: dict[str, Floats] = {EVERY_PARAMETER: common}
+    for name in np.unique(names):
+        own = names == name
+        weights[name] = common if own.all() else fit_weights(forecasts[own], changes[own], importance[own], common)
+    blended = blend(forecasts, np.array([weights_for(name, {"weights": weights}) for name in names]))
+    factors[ENSEMBLE] = calibrate(changes - blended, np.vstack([answer.spread for answer in answers]))
+    return {"weights": weights, "factors": factors}

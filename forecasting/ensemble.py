@@ -1,0 +1,62 @@
+"""Runs the members on one series, and blends them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from forecasting.arrays import Floats
+from forecasting.intervals import plain_spread
+from forecasting.models import MEMBERS, pooled_network
+from forecasting.models.problem import Arrays, CannotFitError, Problem
+from forecasting.parameters import Parameter
+from forecasting.settings import ENSEMBLE, ForecastSettings
+
+SHARES = np.array([model.share for model in MEMBERS.values()])
+EVERY_PARAMETER = "*"
+
+Learnt = Mapping[str, Arrays]  # by model
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    changes: Floats  # (origin, lead, member); NaN for a member that was not run or could not be
+    failures: Mapping[str, str]  # the reason, by member
+    plain_spread: Floats  # (origin, lead, level)
+    spread: Floats  # the ensemble's
+
+
+def family(parameter: Parameter) -> str:
+    """Weather and water behave too differently to share a pooled model."""
+    return "weather" if parameter.weather else "water"
+
+
+def needed_members(settings: ForecastSettings) -> list[str]:
+    return [name for name in MEMBERS if name in settings.models or ENSEMBLE in settings.models]
+
+
+def ask_members(problem: Problem, learnt: Learnt) -> Answers:
+    changes = np.full((len(problem.origins), problem.design.leads, len(MEMBERS)), np.nan)
+    failures, needed = {}, needed_members(problem.settings)
+    for column, (name, model) in enumerate(MEMBERS.items()):
+        if name not in needed:
+            continue
+        try:
+            forecast = model.forecast(problem, learnt.get(name, {}))
+        except (CannotFitError, np.linalg.LinAlgError) as error:
+            failures[name] = str(error)
+            continue
+        if np.isfinite(forecast).all():
+            changes[:, :, column] = forecast
+        else:
+            failures[name] = "the fit gave values that are not finite"
+    plain = np.repeat(plain_spread(problem)[None], len(changes), axis=0)
+    if ENSEMBLE in problem.settings.models and "pooled_network" not in failures:
+        return Answers(changes, failures, plain, pooled_network.spread(problem, learnt["pooled_network"]))
+    return Answers(changes, failures, plain, plain)
+
+
+def weights_for(parameter: str, learnt: Learnt) -> Floats:
+    """The blend's weights: the parameter's own, else its family's, else the members' starting shares."""
+    arrays = learnt.get("weights", {})
+    return arrays.get(parameter, arrays.get(EVERY_PARAMETER, SHARES))

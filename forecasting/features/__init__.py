@@ -1,0 +1,1 @@
+"""Turns a series' window into what the models learn from."""

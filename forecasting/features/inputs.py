@@ -1,0 +1,76 @@
+"""The features of a series at each step. They have no unit, so one model can learn from every series."""
+
+import numpy as np
+
+from forecasting.arrays import Floats
+from forecasting.features.filters import lagged, moving_means, moving_quantiles
+from forecasting.features.track import Track
+from forecasting.steps import DAY, HOUR, YEAR, Step
+
+LAGS = (1, 2, 3, 4, 6, 9, 12)
+# How many recent values, and which of their quantiles.
+RANKS = {3: (0.5,), 7: (0, 0.5, 1), 21: (0, 0.25, 0.5, 0.75, 1), 63: (0.1, 0.5, 0.9)}
+
+
+def lag_distances(track: Track, step: Step) -> Floats:
+    """From the level to its earlier values; below a day, to all those of the last day and tide."""
+    lags = np.array(range(1, max(26 * HOUR // step.seconds, 12) + 1) if step.seconds < DAY else LAGS)
+    earlier = track.level[np.maximum(np.arange(len(track.level)) - lags[:, None], 0)]
+    return np.asarray((earlier - track.level) / track.scale)
+
+
+def rank_distances(track: Track) -> Floats:
+    """From the level to recent medians and extremes, which a spike does not move as it moves a mean."""
+    sparse = np.where(track.observed, track.level, np.nan)
+    ranks = np.vstack([moving_quantiles(sparse, count, *levels) for count, levels in RANKS.items()])
+    return np.asarray((ranks - track.level) / track.scale)
+
+
+def season(track: Track, step: Step, leads: int) -> Floats:
+    """The time of year and of day, and where the yearly profile goes from here."""
+    size = len(track.level)
+    seconds = (track.first + np.arange(size)) * float(step.seconds)
+    profile = track.profiles[0]
+    ahead = [profile[lead : lead + size] - profile[:size] for lead in (1, 1 + leads // 4, 1 + leads // 2, leads)]
+    amplitude = np.minimum(profile.std() / track.scale, 8)
+    of_year = _clock(seconds, YEAR)
+    rows = [of_year, of_year * amplitude / 2, np.array([*ahead, 0.3 * profile[:size]]) / track.scale]
+    return np.vstack([*rows, _clock(seconds, DAY)] if step.seconds < DAY else rows)
+
+
+def temper(track: Track, curves: Floats) -> Floats:
+    """What kind of series this has lately been: how restless, how quick to revert, how true to each of its curves."""
+    size, level, stride = len(track.level), track.level, track.stride
+    sparse = np.where(track.observed, level, np.nan)
+    usual, stride_usual = track.volatility[3], track.stride_volatility[2]
+
+    def miss(errors: Floats, reference: Floats, span: float) -> Floats:
+        return np.asarray(3 * np.log(moving_means(np.abs(errors), span)[0] / reference + 0.05))
+
+    means, direction = moving_means(sparse, 2, 8, 64, 512), np.sign(track.change)
+    rows = [
+        *np.log(track.volatility / track.scale),
+        *np.log(track.stride_volatility / track.scale),
+        *(miss(sparse - lagged(mean, 1), usual, 300) for mean in means[:2]),
+        *(miss(sparse - lagged(mean, stride), stride_usual, 300) for mean in means[1:]),
+        *3 * moving_means(direction, 10, 300),
+        *3 * moving_means(direction * lagged(direction, 1), 100),
+        *3 * moving_means(1 - np.abs(direction), 20),
+        *2 * moving_means(1.0 - track.observed, 8),
+        np.minimum(np.cumsum(track.observed), 30) / 15,
+        2 * track.support[:size],
+        np.log(np.minimum(track.profiles[0].std() / track.scale, 8) + 0.2),
+    ]
+    for index, curve in enumerate(curves[:, :size]):
+        errors = track.stride_change - (curve - lagged(curve, stride))
+        if index < len(track.profiles):
+            rows.append(miss(errors, stride_usual, 500))
+        else:
+            rows.append(miss(errors, track.stride_volatility[1], 100))
+            rows.append(miss(track.change - (curve - lagged(curve, 1)), track.volatility[2], 40))
+    return np.array(rows)
+
+
+def _clock(seconds: Floats, period: int) -> Floats:
+    angle = (seconds % period * (2 * np.pi / period)).astype(np.float32)
+    return np.array([np.cos(angle), np.sin(angle)])

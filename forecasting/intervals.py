@@ -1,0 +1,44 @@
+"""Quantiles around a median: a spread for each forecast, times factors that made it hold on held-out steps."""
+
+import numpy as np
+
+from forecasting.arrays import Floats
+from forecasting.forecasts import LEVELS
+from forecasting.models.problem import Problem
+
+RECENT_ROWS = 200
+GUESS_ROWS = 4  # how many rows the guess for a series with no record is worth
+HALF_TRUST = 150  # held-out forecasts at which they count as much as no correction
+# The quantiles at LEVELS of a Laplace distribution whose mean size is 1.
+LAPLACE = np.array([-np.sign(level - 0.5) * np.log(1 - 2 * abs(level - 0.5)) for level in LEVELS])
+
+
+def plain_spread(problem: Problem) -> Floats:
+    """Each quantile's distance from the median, as (lead, level), from how far the series has lately moved."""
+    design = problem.design
+    sizes = np.abs(design.changes(problem.rows[-RECENT_ROWS:], problem.until))
+    known = np.isfinite(sizes)
+    guess = 1.5 * (np.arange(1, design.leads + 1) / design.track.stride) ** 0.3
+    size = (np.where(known, np.minimum(sizes, 5), 0).sum(axis=0) + GUESS_ROWS * guess) / (
+        known.sum(axis=0) + GUESS_ROWS
+    )
+    return np.outer(np.maximum.accumulate(size), LAPLACE)
+
+
+def calibrate(errors: Floats, spreads: Floats) -> Floats:
+    """Factors (lead, level) that put each quantile where it belongs among the errors (case, lead).
+
+    Leads within a factor of two of each other are pooled.
+    """
+    leads = np.arange(1, errors.shape[1] + 1)
+    knots = np.unique(np.minimum(4 ** np.arange(6), leads[-1]))
+    factors = np.ones((len(knots), len(LEVELS)))
+    for row, knot in enumerate(knots):
+        known = np.isfinite(errors) & (leads * 2 >= knot) & (leads <= knot * 2)
+        cases = known.any(axis=1).sum()
+        for column, level in enumerate(LEVELS):
+            if cases and level != 0.5:
+                ratios = errors[known] / (spreads[:, :, column][known] + np.sign(level - 0.5) * 1e-6)
+                factor = np.clip(np.quantile(ratios, max(level, 1 - level)), 0.25, 4)
+                factors[row, column] = 1 + (factor - 1) * cases / (cases + HALF_TRUST)
+    return np.column_stack([np.interp(np.log(leads), np.log(knots), column) for column in factors.T])

@@ -1,0 +1,1 @@
+"""Kernels, solvers and decompositions on plain arrays. They know nothing of stations or time."""

@@ -1,0 +1,117 @@
+"""A small neural network that gives quantiles at every lead, trained on the pinball loss."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from forecasting.arrays import Floats
+
+WIDTH = 64
+BATCH = 128
+RATE = 4e-3
+DECAY = 0.3
+# Neighbouring steps and stations share their weather, so there is far less to learn from than there are rows.
+INPUT_NOISE = 0.4
+DROPOUT = 0.25
+NOISE_ROWS = 2048
+
+Weights = dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Floats  # (row, feature), standardised
+    shapes: Floats  # (row, curve, lead)
+    targets: Floats  # (row, lead), of about unit size; NaN where unknown
+    importance: Floats  # (row,)
+
+
+def initial_weights(examples: Examples, levels: Floats, seed: int) -> Weights:
+    """A network that forecasts no change, with the quantiles of a Laplace distribution."""
+    random = np.random.default_rng(seed)
+    features, (curves, leads) = examples.inputs.shape[1], examples.shapes.shape[1:]
+    laplace = -np.sign(levels - 0.5) * np.log(1 - 2 * np.abs(levels - 0.5))
+    weights = {
+        "first": random.normal(scale=(0.5 / features) ** 0.5, size=(features, WIDTH)),
+        "first_bias": np.zeros(WIDTH),
+        "second": random.normal(scale=WIDTH**-0.5, size=(WIDTH, WIDTH)),
+        "second_bias": np.zeros(WIDTH),
+        "output": np.zeros((WIDTH, len(levels) * leads)),
+        "output_bias": np.repeat(0.8 * laplace, leads),
+        "direct": np.zeros((features, leads)),
+        "gate": np.zeros((WIDTH, curves)),
+        "gate_bias": np.zeros((curves, leads)),
+    }
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def quantiles(weights: Mapping[str, Floats], inputs: Floats, shapes: Floats) -> Floats:
+    """(row, level, lead), not yet sorted."""
+    return _forward(weights, inputs, shapes, None)[2]
+
+
+def train(start: Weights, examples: Examples, levels: Floats, steps: int, seed: int) -> Weights:
+    """AdamW, with a rate that falls to zero."""
+    random = np.random.default_rng(seed)
+    flat = np.concatenate([array.ravel() for array in start.values()])
+    gradient, momentum, power = np.zeros((3, len(flat)), np.float32)
+    weights, gradients = _views(flat, start), _views(gradient, start)
+    known = np.isfinite(examples.targets)
+    targets, counts = np.where(known, examples.targets, 0), known * examples.importance[:, None]
+    # Drawing fresh noise for each batch would cost more than the step itself.
+    noise = INPUT_NOISE * random.standard_normal((NOISE_ROWS, examples.inputs.shape[1]), np.float32)
+    kept = (random.random((NOISE_ROWS, WIDTH)) > DROPOUT) * np.float32(1 / (1 - DROPOUT))
+    batches = random.integers(len(targets), size=(steps, BATCH))
+    below = levels.astype(np.float32)[:, None]
+    for number, (rows, at) in enumerate(zip(batches, random.integers(NOISE_ROWS - BATCH, size=steps), strict=True), 1):
+        inputs, shapes = examples.inputs[rows] + noise[at : at + BATCH], examples.shapes[rows]
+        first, second, outputs = _forward(weights, inputs, shapes, kept[at : at + BATCH])
+        slopes = ((outputs > targets[rows, None]) - below) * counts[rows, None]
+        _backward(weights, gradients, inputs, shapes, first, second, slopes)
+        gradient += 1e-12  # an idle weight's moments would decay into subnormal numbers, which are very slow
+        momentum += 0.1 * (gradient - momentum)
+        power += 0.01 * (gradient * gradient - power)
+        rate = RATE * min(number / 30, 1 - number / (steps + 1))
+        flat *= 1 - rate * DECAY
+        flat -= rate * (1 - 0.99**number) ** 0.5 / (1 - 0.9**number) * momentum / (np.sqrt(power) + 1e-6)
+    return weights
+
+
+def _forward(
+    weights: Mapping[str, Floats], inputs: Floats, shapes: Floats, kept: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    first = np.maximum(inputs @ weights["first"] + weights["first_bias"], 0)
+    if kept is not None:
+        first *= kept
+    second = np.maximum(first @ weights["second"] + weights["second_bias"], 0)
+    # The network says how far to trust each seasonal or tidal curve; it need not learn to draw them.
+    trust = (second @ weights["gate"])[:, :, None] + weights["gate_bias"]
+    centre = inputs @ weights["direct"] + np.einsum("rcl,rcl->rl", trust, shapes)
+    outputs = (second @ weights["output"] + weights["output_bias"]).reshape(len(inputs), -1, centre.shape[1])
+    outputs += centre[:, None]
+    return first, second, outputs
+
+
+def _backward(
+    weights: Weights, gradients: Weights, inputs: Floats, shapes: Floats, first: Floats, second: Floats, slopes: Floats
+) -> None:
+    def layer(name: str, below: Floats, slope: Floats) -> None:
+        np.matmul(below.T, slope, out=gradients[name])
+        np.matmul(ones, slope, out=gradients[name + "_bias"])
+
+    ones = np.ones(len(inputs), np.float32)
+    centre, outputs = np.einsum("rql->rl", slopes), slopes.reshape(len(inputs), -1)
+    trust = np.einsum("rcl,rl->rc", shapes, centre)
+    np.einsum("rcl,rl->cl", shapes, centre, out=gradients["gate_bias"])
+    np.matmul(second.T, trust, out=gradients["gate"])
+    np.matmul(inputs.T, centre, out=gradients["direct"])
+    layer("output", second, outputs)
+    slope = (outputs @ weights["output"].T + trust @ weights["gate"].T) * (second > 0)
+    layer("second", first, slope)
+    layer("first", inputs, slope @ weights["second"].T * (first > 0) / (1 - DROPOUT))
+
+
+def _views(flat: Floats, like: Weights) -> Weights:
+    parts = np.split(flat, np.cumsum([array.size for array in like.values()])[:-1])
+    return {name: part.reshape(array.shape) for (name, array), part in zip(like.items(), parts, strict=True)}

@@ -1,0 +1,55 @@
+"""EMD, then an LSSVM for each component, fitted jointly and summed.
+
+Each training row decomposes only the steps before it, so it has the same end effects as the row that is forecast from.
+The sum of one LSSVM for each component is one LSSVM on the sum of their kernels. That is what is fitted, as components
+fitted one by one make errors that add up.
+"""
+
+import numpy as np
+
+from forecasting.arrays import Floats
+from forecasting.learning.emd import DECOMPOSERS
+from forecasting.learning.kernels import rbf
+from forecasting.learning.lssvm import Dual, fit_robustly, predict
+from forecasting.models.problem import Arrays, Problem
+from forecasting.settings import ForecastSettings
+
+LENGTH = 48
+MODES = 3
+SIFTS = 2
+ROWS = 240
+FEWEST_ROWS = 8
+TAPS = np.array([1, 2, 4])  # steps from a component's end, counting the end as 1
+GAMMA = 0.3
+RBF_WEIGHT = 0.01
+LINEAR_WEIGHT = 0.01
+CONTEXT_WEIGHT = 0.01
+REVERSION = 0.4
+
+
+def forecast(problem: Problem, arrays: Arrays) -> Floats:
+    design, rows = problem.design, problem.sample(ROWS, FEWEST_ROWS)
+    both, size = np.concatenate([rows, problem.origins]), len(rows)
+    windows = design.recent(both, LENGTH)
+    components = DECOMPOSERS[problem.settings.decomposer](windows, MODES, SIFTS)
+    ends = np.ascontiguousarray(components[:, :, -TAPS].clip(-12, 12).transpose(1, 0, 2), dtype=np.float32)
+
+    shapes = design.shapes(both)
+    context = np.hstack([design.lags[both], design.season[both], design.weather[both] / 2])
+    linear = np.hstack([*ends * LINEAR_WEIGHT**0.5, context * CONTEXT_WEIGHT**0.5])
+    kernel = linear @ linear[:size].T
+    for component in ends:
+        kernel += RBF_WEIGHT * rbf(component, component[:size], GAMMA)
+
+    # With few rows the fit shrinks to this: part of the way back to the recent mean, along the usual curves.
+    usual = np.array(design.track.reversion[1:4, both].mean(axis=0) / design.track.scale[both], dtype=np.float32)
+    prior = REVERSION * usual[:, None] + 0.6 * shapes[:, 0]
+    if shapes.shape[1] > 2:
+        prior += 0.9 * shapes[:, 2:].mean(axis=1)
+    system = Dual(kernel[:size], 1 / design.importance(rows))
+    coefficients = fit_robustly(system, design.changes(rows, problem.until) - prior[:size], rounds=2)
+    return np.asarray(prior[size:] + predict(kernel[size:], coefficients))
+
+
+def describe(arrays: Arrays, settings: ForecastSettings) -> dict[str, float | str]:
+    return {"decomposer": settings.decomposer, "components": MODES + 1, "decomposed_steps": LENGTH, "gamma": GAMMA}

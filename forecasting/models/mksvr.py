@@ -1,0 +1,107 @@
+"""ε-SVR on a weighted sum of kernels. It learns the change over one step, and feeds on its own forecasts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from forecasting.arrays import Floats, Ints
+from forecasting.features.design import LARGEST_FEATURE
+from forecasting.learning.genetic import evolve
+from forecasting.learning.kernels import MultiKernel
+from forecasting.learning.lssvm import predict
+from forecasting.learning.svr import fit_svr
+from forecasting.models.problem import Arrays, CannotFitError, Problem
+from forecasting.settings import ForecastSettings
+
+ROWS = 240
+FEWEST_ROWS = 8
+GAMMAS = (0.3, 2.0)
+DEGREES = (1, 2)
+COST = 0.5
+EPSILON = 0.1
+TOLERANCE = 0.05
+INPUT_SCALE = 0.2
+SEARCH_SERIES = 6
+POPULATION = 6
+GENERATIONS = 2
+LENGTH = 48
+# Each input is the mean of a stretch of the recent levels, less the last: (nearest, farthest) step back.
+STRETCHES = ((1, 1), (2, 2), (3, 5), (6, 13), (14, LENGTH - 1))
+
+_STRETCH_MEANS = np.zeros((LENGTH, len(STRETCHES)), np.float32)
+for _column, (_nearest, _farthest) in enumerate(STRETCHES):
+    _STRETCH_MEANS[LENGTH - 1 - _farthest : LENGTH - _nearest, _column] = 1 / (_farthest - _nearest + 1)
+_STRETCH_MEANS[-1] = -1
+# Genes are logarithms: of each kernel's weight, then of the factor on COST.
+_EQUAL = np.zeros(len(GAMMAS) + len(DEGREES) + 1)
+
+
+def forecast(problem: Problem, arrays: Arrays) -> Floats:
+    return _Recursion(problem).run(arrays.get("genes", _EQUAL))
+
+
+def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
+    """Search the kernel weights for the least error at all leads, on a few series' held-out steps."""
+    if earlier:
+        return earlier
+    held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 4 * FEWEST_ROWS]
+    cases = []
+    for problem in held_out[:: -(-len(held_out) // SEARCH_SERIES) or 1]:
+        try:
+            cases.append((_Recursion(problem), problem.design.changes(problem.origins, problem.design.last)))
+        except CannotFitError:
+            continue
+
+    def loss(genes: Floats) -> float:
+        errors = [np.nanmean(np.abs(recursion.run(genes) - changes)) + 1e-3 for recursion, changes in cases]
+        # So few series would be overfitted without a pull towards equal weights.
+        return float(np.mean(np.log(errors)) + 0.002 * genes @ genes)
+
+    return {"genes": evolve(loss, _EQUAL, POPULATION, GENERATIONS) if cases else _EQUAL}
+
+
+def describe(arrays: Arrays, settings: ForecastSettings) -> dict[str, float | str]:
+    kernel, cost = _express(arrays.get("genes", _EQUAL))
+    names = [f"rbf_{gamma:g}" for gamma in GAMMAS] + [f"polynomial_{degree}" for degree in DEGREES]
+    figures = dict(zip(names, kernel.weights, strict=True)) | {"C": cost, "epsilon": EPSILON}
+    return {name: round(figure, 3) for name, figure in figures.items()}
+
+
+def _express(genes: Floats) -> tuple[MultiKernel, float]:
+    factors = np.exp(genes)
+    return MultiKernel(GAMMAS, DEGREES, tuple((factors[:-1] / factors[:-1].sum()).tolist())), COST * float(factors[-1])
+
+
+class _Recursion:
+    """One series' training rows and starting paths, ready to be run under any kernel weights."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._design = design = problem.design
+        rows = problem.sample(ROWS, FEWEST_ROWS)
+        rows = rows[design.track.observed[rows + 1]]
+        if len(rows) < FEWEST_ROWS:
+            raise CannotFitError(f"only {len(rows)} pairs of neighbouring steps, and it needs {FEWEST_ROWS}")
+        windows, curves = self._start(rows)
+        self._inputs = self._input(windows, curves[:, :, 0])
+        self._targets = design.changes(rows, problem.until)[:, 0] - curves[:, 0, 0]
+        self._windows, self._curves = self._start(problem.origins)
+
+    def run(self, genes: Floats) -> Floats:
+        kernel, cost = _express(genes)
+        coefficients = fit_svr(kernel(self._inputs, self._inputs), self._targets, cost, EPSILON, TOLERANCE)
+        path = np.hstack([self._windows, np.empty_like(self._curves[:, 0])])
+        for lead in range(self._design.leads):
+            inputs = self._input(path[:, lead : lead + LENGTH], self._curves[:, :, lead])
+            path[:, lead + LENGTH] = path[:, lead + LENGTH - 1] + predict(kernel(inputs, self._inputs), coefficients)
+        return np.asarray(path[:, LENGTH:] + self._curves[:, 0].cumsum(axis=1))
+
+    def _start(self, rows: Ints) -> tuple[Floats, Floats]:
+        """The recent levels, and each curve's change from one lead to the next."""
+        return self._design.recent(rows, LENGTH).astype(np.float32), np.diff(
+            self._design.shapes(rows), prepend=np.float32(0)
+        )
+
+    @staticmethod
+    def _input(windows: Floats, curve_changes: Floats) -> Floats:
+        inputs = np.concatenate([windows @ _STRETCH_MEANS, 2 * curve_changes], axis=1)
+        return np.asarray(INPUT_SCALE * np.maximum(np.minimum(inputs, LARGEST_FEATURE), -LARGEST_FEATURE))

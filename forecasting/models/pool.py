@@ -1,0 +1,64 @@
+"""Training rows drawn from every series, and the one layout of inputs that a pooled model keeps."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from forecasting.arrays import Floats, Ints
+from forecasting.features.design import Design
+from forecasting.learning.network import Examples
+from forecasting.models.problem import Arrays, CannotFitError, Problem
+from forecasting.steps import YEAR
+
+FEWEST_ROWS = 150
+MOST_PARAMETERS = 16
+TIME_OF_YEAR = 4  # the first features
+
+
+def draw(problems: Sequence[Problem], most: int) -> list[tuple[Problem, Ints]]:
+    """A seeded share of each series' training rows; nothing if there are too few to learn from."""
+    random, total = np.random.default_rng(0), sum(len(problem.rows) for problem in problems)
+    if total < FEWEST_ROWS:
+        return []
+    share = min(1, most / total)
+    return [
+        (problem, np.sort(random.permutation(problem.rows)[: int(np.ceil(share * len(problem.rows)))]))
+        for problem in problems
+        if len(problem.rows)
+    ]
+
+
+def lay_out(drawn: Sequence[tuple[Problem, Ints]]) -> dict[str, Floats]:
+    """Which features vary, how they are centred and scaled, and which parameters get a column of their own."""
+    features = np.vstack([problem.design.features[rows] for problem, rows in drawn])
+    spread = features.std(axis=0)
+    varies = spread > 1e-3
+    # Until a year has come round, the time of year only tells the rows apart, and would be extrapolated.
+    varies[:TIME_OF_YEAR] &= max(problem.until * problem.design.step.seconds for problem, _ in drawn) > 1.2 * YEAR
+    names = Counter(problem.design.track.series.key.parameter for problem, _ in drawn)
+    return {
+        "columns": np.flatnonzero(varies).astype(np.float32),
+        "centre": features.mean(axis=0)[varies],
+        "spread": (spread[varies] + 1) / 2,
+        "parameters": np.array([name for name, _ in names.most_common(MOST_PARAMETERS)]),
+    }
+
+
+def inputs(design: Design, rows: Ints, layout: Arrays) -> Floats:
+    if not layout:
+        raise CannotFitError(f"the network has fewer than {FEWEST_ROWS} steps to train on")
+    columns, parameters = layout["columns"].astype(int), layout["parameters"]
+    table = np.empty((len(rows), len(columns) + len(parameters)), np.float32)
+    table[:, : len(columns)] = (design.features[rows].take(columns, axis=1) - layout["centre"]) / layout["spread"]
+    table[:, len(columns) :] = 1.5 * (parameters == design.track.series.key.parameter)
+    return table
+
+
+def examples(drawn: Sequence[tuple[Problem, Ints]], layout: Arrays) -> Examples:
+    return Examples(
+        np.vstack([inputs(problem.design, rows, layout) for problem, rows in drawn]),
+        np.vstack([problem.design.shapes(rows) for problem, rows in drawn]),
+        np.vstack([problem.design.changes(rows, problem.until) for problem, rows in drawn]),
+        np.concatenate([problem.design.importance(rows) for problem, rows in drawn]),
+    )

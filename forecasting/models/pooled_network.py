@@ -1,0 +1,50 @@
+"""One quantile network for all the series of a step. It also gives the ensemble the shape of its intervals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from forecasting.arrays import Floats, Ints
+from forecasting.features.design import Design
+from forecasting.forecasts import LEVELS
+from forecasting.learning import network
+from forecasting.models import pool
+from forecasting.models.problem import Arrays, Problem
+
+ROWS = 50_000
+STEPS = 1200
+MOST_EPOCHS = 40
+MEDIAN = LEVELS.index(0.5)
+_LEVELS = np.array(LEVELS)
+
+
+def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
+    """Train afresh, or go on from an earlier network while the same features vary."""
+    drawn = pool.draw(problems, ROWS)
+    if not drawn:
+        return {}
+    layout = pool.lay_out(drawn)
+    examples = pool.examples(drawn, layout)
+    known = np.isfinite(examples.targets)
+    size = ((np.abs(np.where(known, examples.targets, 0)).sum(axis=0) + 1) / (known.sum(axis=0) + 1)).astype(np.float32)
+    examples = replace(examples, shapes=examples.shapes / size, targets=examples.targets / size)
+    weights = network.initial_weights(examples, _LEVELS, seed=0)
+    if earlier and all(np.array_equal(earlier[name], layout[name]) for name in ("columns", "parameters")):
+        weights = {name: earlier[name] for name in weights}
+    steps = min(STEPS, MOST_EPOCHS * len(known) // network.BATCH)
+    return layout | {"size": size} | network.train(weights, examples, _LEVELS, steps, seed=len(earlier))
+
+
+def forecast(problem: Problem, arrays: Arrays) -> Floats:
+    return problem.localise(lambda rows: _quantiles(problem.design, rows, arrays)[:, MEDIAN] * arrays["size"])
+
+
+def spread(problem: Problem, arrays: Arrays) -> Floats:
+    """Each quantile's distance from the median, as (origin, lead, level)."""
+    quantiles = np.sort(_quantiles(problem.design, problem.origins, arrays), axis=1) * arrays["size"]
+    return np.asarray(quantiles - quantiles[:, MEDIAN, None]).transpose(0, 2, 1)
+
+
+def _quantiles(design: Design, rows: Ints, arrays: Arrays) -> Floats:
+    return network.quantiles(arrays, pool.inputs(design, rows, arrays), design.shapes(rows) / arrays["size"])
