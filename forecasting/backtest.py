@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,8 @@ from forecasting.verification import exceeded, pair_rows
 LARGEST_BATCH = 16
 # Each running tuning holds its own training matrices.
 TUNINGS_AT_ONCE = 3
+# Steps take turns, and a cutoff can come back when their spacing doubles.
+TUNINGS_KEPT = 12
 
 
 def replay(
@@ -62,16 +65,15 @@ def _with_tunings(
 ) -> Iterator[tuple[History, Tuned]]:
     """Each job's history and tuning. Later tunings are started while an earlier one is waited for."""
     waiting: deque[tuple[History, Future[Tuned]]] = deque()
-    latest: dict[Step, tuple[object, Future[Tuned]]] = {}
+    kept: dict[object, Future[Tuned]] = {}
     for job in jobs:
         history, cutoff = archive.view(job.step, job.origin)
-        firsts = archive.first_steps(job.step)
-        members = [
-            (s.key, s.target) for station in history.stations.values() for s in station if firsts[s.key] <= cutoff
-        ]
-        if job.step not in latest or latest[job.step][0] != (cutoff, members):
-            latest[job.step] = (cutoff, members), pool.submit(tune, history, cutoff, settings(job.step))
-        waiting.append((history.select(job.stations), latest[job.step][1]))
+        firsts, everything = archive.first_steps(job.step), chain.from_iterable(history.stations.values())
+        name = job.step, cutoff, tuple((each.key, each.target) for each in everything if firsts[each.key] <= cutoff)
+        kept[name] = kept.pop(name, None) or pool.submit(tune, history, cutoff, settings(job.step))
+        waiting.append((history.select(job.stations), kept[name]))
+        if len(kept) > TUNINGS_KEPT:
+            del kept[next(iter(kept))]
         while len({future for _, future in waiting}) >= TUNINGS_AT_ONCE or (waiting and waiting[0][1].done()):
             history, future = waiting.popleft()
             yield history, future.result()

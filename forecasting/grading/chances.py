@@ -29,8 +29,8 @@ def chance_below(quantiles: Floats, limits: Floats, skewed: bool) -> Floats:
         quantiles, points = np.log(quantiles.clip(0) + offset), np.log(points.clip(0) + offset)
     segment = ((quantiles[:, None, :] <= points[..., None]).sum(axis=2) - 1).clip(0, len(LEVELS) - 2)
     left, right = np.take_along_axis(quantiles, segment, 1), np.take_along_axis(quantiles, segment + 1, 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        along = np.nan_to_num((points - left) / (right - left), nan=1e6, posinf=1e6, neginf=-1e6)
+    with np.errstate(all="ignore"):  # quantiles may coincide
+        along = np.fmin((points - left) / (right - left), 1e6).clip(-1e6)
     return np.where(finite, expit(_LOG_ODDS[segment] + along * np.diff(_LOG_ODDS)[segment]), limits > 0)
 
 

@@ -1,0 +1,96 @@
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from forecasting.grading.objectives import build_objective
+from forecasting.grading.observed import latest_grades
+from forecasting.grading.periods import PERIODS, by_period, mean_readings
+from forecasting.grading.report import region_table, station_table
+from forecasting.grading.samples import grade_samples
+from forecasting.history import SeriesKey
+from forecasting.steps import STEPS
+from tests.forecasting.grading.frames import hour, joined, sample
+
+RIVER = build_objective()
+TWO_RATES = joined(
+    *(sample(at, dissolved_oxygen=8) for at in range(18)), *(sample(at, ammonia_nitrogen=1.2) for at in (0, 4))
+)
+
+
+def test_a_slower_parameter_keeps_deciding_until_it_expires():
+    table = grade_samples(TWO_RATES, RIVER)
+    assert table["grade"].tolist() == ["IV"] * 17 + ["I"]
+    assert table["incomplete"].tolist() == ["no"] * 17 + ["yes"]
+    assert table["not_measured"].iloc[-1] == "ammonia_nitrogen"
+
+
+def test_the_grade_now_follows_the_same_rule():
+    steps = {SeriesKey("A", "dissolved_oxygen"): STEPS["1h"], SeriesKey("A", "ammonia_nitrogen"): STEPS["4h"]}
+    valid, expired = (latest_grades(TWO_RATES, RIVER, steps, hour(at))["A"] for at in (16, 17))
+    assert (valid.grade, valid.exceeds, valid.deciding, valid.missing) == ("IV", True, ("ammonia_nitrogen",), ())
+    assert (expired.grade, expired.exceeds, expired.missing) == ("I", False, ("ammonia_nitrogen",))
+
+
+def test_a_blank_in_a_visits_sample_is_not_measured():
+    visits = joined(sample(0, cod=10, bod5=9), sample(720, cod=10, bod5=9), sample(1440, cod=10))
+    last = grade_samples(visits, RIVER).iloc[-1]
+    assert (last.grade, last.not_measured, last.incomplete) == ("I", "bod5", "yes")
+
+
+def test_no_value_is_carried_to_another_station():
+    last = grade_samples(joined(TWO_RATES, sample(5, "B", dissolved_oxygen=8)), RIVER).iloc[-1]
+    assert (last.station, last.grade, last.incomplete) == ("B", "I", "no")
+
+
+def test_the_worse_channel_decides_and_a_flagged_value_does_not():
+    readings = joined(sample(cod=25), sample(channel="lab", cod=35), sample(flag="calibrating", bod5=99))
+    row = grade_samples(readings, RIVER).iloc[0]
+    assert (row.grade, row.exceeding, row.not_measured) == ("V", "cod (0.75)", "bod5")
+
+
+def test_readings_with_nothing_graded_give_no_rows():
+    assert grade_samples(sample(turbidity=3), RIVER).empty
+
+
+@pytest.mark.parametrize(
+    ("parameter", "values", "mean", "censored"),
+    [
+        ("ph", [7, 9], 7.297, ""),
+        ("total_phosphorus", [0.05, "<0.02", 0.03], 0.03, ""),
+        ("total_phosphorus", [0.05, "ND"], 0.05, ""),
+        ("mercury", ["<0.001", "<0.003"], 0.002, "<"),
+        ("cod", [10, ">30"], 20, ">"),
+    ],
+)
+def test_a_period_averages_each_item_first(parameter, values, mean, censored):
+    readings = joined(*(sample(at, **{parameter: value}) for at, value in enumerate(values)))
+    [row] = mean_readings(by_period(readings, PERIODS["month"], {"A": UTC})).itertuples()
+    assert (row.value, row.censored) == (pytest.approx(mean, rel=1e-3), censored)
+
+
+def test_the_monthly_tables_follow_each_stations_calendar():
+    zones = {"A": ZoneInfo("Asia/Shanghai"), "B": UTC, "C": UTC}
+    readings = joined(
+        sample(-8, cod=44),  # the first of June in Shanghai
+        *(sample(24 * day, cod=18.5) for day in range(1, 15)),
+        sample(-8, "B", cod=99),  # still May
+        sample(100, "B", cod=16),
+    )
+    steps = {
+        SeriesKey("A", "cod"): STEPS["1d"],
+        SeriesKey("B", "cod"): STEPS["1mo"],
+        SeriesKey("C", "cod"): STEPS["1w"],
+    }
+    stations = station_table(readings, 2024, 6, dict.fromkeys(zones, RIVER), steps, zones)
+    assert stations[["station", "grade", "target_met", "main_pollutants", "valid_share"]].to_numpy().tolist() == [
+        ["A", "IV", "no", "cod (0.01)", 0.5],
+        ["B", "III", "yes", "", 1],
+        ["C", "", "", "", 0],
+    ]
+    assert region_table(stations, {"A": "north", "B": "south", "C": "south"}).to_numpy().tolist() == [
+        ["north", 1, 1, 0, 0],
+        ["south", 2, 1, 1, 1],
+        ["all regions", 3, 2, 0.5, 0.5],
+    ]
+    assert station_table(readings, 2020, 1, {"A": RIVER}, steps, zones)["grade"].tolist() == [""]
