@@ -1,0 +1,42 @@
+"""Alerts and the log of their changes."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from sqlalchemy import Connection, func, insert, select
+
+from storage.dialects import upsert
+from storage.records import frames
+from storage.schema import alert_events, alerts, stations
+
+COLUMNS = [column.name for column in alerts.c if column.name not in ("station_id", "document")]
+TIMES = ["opened_at", "resolved_at", "time"]
+
+
+def open_documents(connection: Connection, station_ids: Collection[int] | None = None) -> list[str]:
+    query = select(alerts.c.document).where(alerts.c.resolved_at.is_(None)).order_by(alerts.c.opened_at, alerts.c.id)
+    return list(connection.scalars(query if station_ids is None else query.where(alerts.c.station_id.in_(station_ids))))
+
+
+def save(connection: Connection, states: Sequence[Mapping[str, Any]], events: Sequence[Mapping[str, Any]]) -> None:
+    if states:
+        add = upsert(connection, alerts)
+        newer = {name: add.excluded[name] for name in states[0] if name != "id"}
+        connection.execute(add.on_conflict_do_update(alerts.primary_key, set_=newer), states)
+    if events:
+        connection.execute(insert(alert_events), events)
+
+
+def count_firing(connection: Connection) -> dict[tuple[str, str], int]:
+    """By kind and severity. An acknowledged alert is still firing."""
+    labels = alerts.c.kind, alerts.c.severity
+    query = select(*labels, func.count()).where(alerts.c.resolved_at.is_(None), alerts.c.state != "pending")
+    return {(kind, severity): count for kind, severity, count in connection.execute(query.group_by(*labels))}
+
+
+def rows(connection: Connection, station_id: int | None = None) -> Iterator[pd.DataFrame]:
+    query = select(stations.c.name.label("station"), *alerts.c[*COLUMNS]).select_from(alerts.outerjoin(stations))
+    query = query if station_id is None else query.where(alerts.c.station_id == station_id)
+    for part in frames(connection, query.order_by(alerts.c.opened_at, alerts.c.time, alerts.c.id)):
+        yield part.assign(**{name: pd.to_datetime(part[name], unit="s", utc=True) for name in TIMES})

@@ -1,0 +1,131 @@
+"""Model runs, their forecasts, and grade forecasts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, func, insert, select
+
+from storage.dialects import upsert
+from storage.packing import BYTES, unpack
+from storage.readings import to_times
+from storage.records import frame, frames, records, update_by_id
+from storage.schema import QUANTILES, forecasts, grade_forecasts, runs, series, stations
+
+LEAD_BYTES = BYTES * len(QUANTILES)
+EXPORTED_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    id: int
+    station_id: int
+    step: str
+    origin: int
+    horizon: int
+    scored: int
+
+
+def save_run(connection: Connection, run: Mapping[str, Any], members: Sequence[Mapping[str, Any]]) -> None:
+    """A forecast that was already issued for its series, origin and model stands."""
+    run_id = connection.execute(insert(runs).returning(runs.c.id), run).scalar_one()
+    shared = {"run_id": run_id, "step": run["step"], "origin": run["origin"]}
+    connection.execute(upsert(connection, forecasts).on_conflict_do_nothing(), [{**shared, **row} for row in members])
+
+
+def save_grades(connection: Connection, row: Mapping[str, Any]) -> None:
+    connection.execute(upsert(connection, grade_forecasts).on_conflict_do_nothing(), row)
+
+
+def newest(connection: Connection, station_id: int, model: str) -> dict[int, NDArray[np.float64]]:
+    """The quantiles, by series, of a station's current forecasts."""
+    current = (forecasts.c.step == series.c.step) & (forecasts.c.origin == series.c.last_origin)
+    query = select(series.c.id, forecasts.c.quantiles).join(forecasts, (forecasts.c.series_id == series.c.id) & current)
+    query = query.where(series.c.station_id == station_id, series.c.not_forecast.is_(None), forecasts.c.model == model)
+    return {series_id: unpack(data).reshape(-1, len(QUANTILES)) for series_id, data in connection.execute(query)}
+
+
+def open_runs(connection: Connection, station_ids: Sequence[int]) -> list[OpenRun]:
+    """Those with leads that are not yet scored."""
+    return records(connection, OpenRun, runs, runs.c.station_id.in_(station_ids), runs.c.scored < runs.c.horizon)
+
+
+def unscored(connection: Connection, run_ids: Sequence[int], through: int) -> pd.DataFrame:
+    """series_id, origin, model, lead and the quantiles, for the leads still to be scored up to a step."""
+    leads = through - runs.c.origin - runs.c.scored
+    part = func.substr(forecasts.c.quantiles, runs.c.scored * LEAD_BYTES + 1, leads * LEAD_BYTES).label("quantiles")
+    query = select(*forecasts.c["series_id", "origin", "model"], runs.c.scored, part).join(runs)
+    rows = _by_lead(frame(connection, query.where(runs.c.id.in_(run_ids))).astype({"model": "category"}))
+    return rows.assign(lead=rows["lead"] + rows.pop("scored"))
+
+
+def mark_scored(connection: Connection, leads: Mapping[int, int]) -> None:
+    update_by_id(connection, runs, {run_id: {"scored": count} for run_id, count in leads.items()})
+
+
+def _by_lead(packed: pd.DataFrame) -> pd.DataFrame:
+    """A row for each packed lead, counted from 1."""
+    blobs = packed["quantiles"].tolist()
+    counts = np.fromiter(map(len, blobs), np.int64, len(blobs)) // LEAD_BYTES
+    rows = packed.drop(columns="quantiles").take(np.repeat(np.arange(len(blobs)), counts)).reset_index(drop=True)
+    values = unpack(b"".join(blobs)).reshape(-1, len(QUANTILES))
+    leads = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+    return rows.assign(lead=leads, **dict(zip(QUANTILES, values.T, strict=True)))
+
+
+def _chosen(hindcast_column: ColumnElement[bool], hindcast: bool | None) -> list[ColumnElement[bool]]:
+    return [] if hindcast is None else [hindcast_column == hindcast]
+
+
+def forecast_rows(connection: Connection, station_id: int, hindcast: bool | None = None) -> Iterator[pd.DataFrame]:
+    """A station's forecast rows, oldest origin first, in bounded pieces."""
+    own = [runs.c.station_id == station_id, *_chosen(runs.c.hindcast, hindcast)]
+    names = stations.c.name.label("station"), series.c.parameter, series.c.channel
+    query = select(*names, runs.c.origin_time, runs.c.id, forecasts.c.model, forecasts.c.quantiles)
+    query = query.select_from(runs.join(stations).join(forecasts).join(series, series.c.id == forecasts.c.series_id))
+    query = query.where(*own).order_by(runs.c.origin_time, series.c.parameter, series.c.channel, forecasts.c.model)
+    for packed in frames(connection, query, EXPORTED_AT_ONCE):
+        among = select(runs.c.id, runs.c.lead_times).where(runs.c.id.in_(packed["id"].unique().tolist()))
+        lead_times = dict(connection.execute(among).all())
+        times = np.concatenate([lead_times[run_id] for run_id in packed["id"].tolist()])
+        rows = _by_lead(packed)
+        rows = rows.assign(origin=to_times(rows["origin_time"]), time=to_times(times))
+        yield rows[["station", "parameter", "channel", "origin", "time", "model", *QUANTILES]]
+
+
+def grade_rows(connection: Connection, station_id: int, hindcast: bool | None = None) -> Iterator[pd.DataFrame]:
+    """A station's grade forecast rows, in the same way."""
+    table = grade_forecasts
+    query = select(stations.c.name, table.c.origin_time, table.c.lead_times, table.c.leads).join(stations)
+    query = query.where(table.c.station_id == station_id, *_chosen(table.c.hindcast, hindcast))
+    for part in frames(connection, query.order_by(table.c.origin_time), EXPORTED_AT_ONCE):
+        rows = pd.DataFrame(
+            {"station": name, "origin": origin, "time": time, **dict(zip(leads, cells, strict=True))}
+            for name, origin, times, leads in part.itertuples(index=False)
+            for time, *cells in zip(times, *leads.values(), strict=True)
+        )
+        yield rows.assign(origin=to_times(rows["origin"]), time=to_times(rows["time"]))
+
+
+def newest_origins(connection: Connection) -> dict[int, int]:
+    """When each station's newest origin began."""
+    last = select(func.max(runs.c.origin_time)).where(runs.c.station_id == stations.c.id).scalar_subquery()
+    return {
+        station_id: time for station_id, time in connection.execute(select(stations.c.id, last)) if time is not None
+    }
+
+
+def fallbacks(connection: Connection) -> list[tuple[str, str, str, int]]:
+    """Among the current forecasts: model, the one that stood in, why, and for how many series."""
+    current = (forecasts.c.step == series.c.step) & (forecasts.c.origin == series.c.last_origin)
+    cause = forecasts.c.model, forecasts.c.fallback, forecasts.c.reason
+    query = (
+        select(*cause, func.count())
+        .select_from(series)
+        .join(forecasts, (forecasts.c.series_id == series.c.id) & current)
+    )
+    query = query.where(forecasts.c.fallback.is_not(None)).group_by(*cause).order_by(func.count().desc())
+    return [(model, other, why, count) for model, other, why, count in connection.execute(query)]

@@ -1,0 +1,37 @@
+"""Imports: one for each file or message that was taken or refused, with its receipt."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, insert, select
+
+from storage.dialects import upsert
+from storage.records import update_by_id
+from storage.schema import imports, reading_totals
+
+
+def begin(connection: Connection, source: str, name: str, now: int, error: str | None = None) -> int:
+    row = {"source": source, "name": name, "received_at": now, "error": error}
+    return int(connection.execute(insert(imports).returning(imports.c.id), row).scalar_one())
+
+
+def finish(connection: Connection, import_id: int, source: str, outcomes: Mapping[str, int], **details: Any) -> None:
+    update_by_id(connection, imports, {import_id: {**outcomes, **details}})
+    add = upsert(connection, reading_totals)
+    connection.execute(
+        add.on_conflict_do_update(
+            reading_totals.primary_key, set_={"readings": reading_totals.c.readings + add.excluded.readings}
+        ),
+        [{"source": source, "outcome": outcome, "readings": count} for outcome, count in outcomes.items()],
+    )
+
+
+def totals(connection: Connection) -> list[tuple[str, str, int]]:
+    """Source, outcome and number of readings."""
+    return [(source, outcome, count) for source, outcome, count in connection.execute(select(reading_totals))]
+
+
+def recent_refusals(connection: Connection, among: int) -> list[tuple[int, str]]:
+    """When and why, for those of the last imports that were refused."""
+    last = select(imports.c.received_at, imports.c.error).order_by(imports.c.id.desc()).limit(among)
+    return [(time, error) for time, error in connection.execute(last) if error]

@@ -1,0 +1,294 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "facts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_facts")),
+    )
+    op.create_table(
+        "imports",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.BigInteger(), nullable=False),
+        sa.Column("new", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("unchanged", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("revised", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("missing", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("rejected", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=True),
+        sa.Column("last_time", sa.BigInteger(), nullable=True),
+        sa.Column("receipt", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_imports")),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("duration", sa.Double(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failures", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failing", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("last_success", sa.BigInteger(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_jobs")),
+    )
+    op.create_table(
+        "reading_totals",
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("readings", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.PrimaryKeyConstraint("source", "outcome", name=op.f("pk_reading_totals")),
+    )
+    op.create_table(
+        "score_summaries",
+        sa.Column("parameter", sa.Text(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("lead", sa.Text(), nullable=False),
+        sa.Column("count", sa.Double(), nullable=False),
+        sa.Column("absolute", sa.Double(), nullable=False),
+        sa.Column("last_day", sa.Integer(), nullable=False),
+        sa.Column("mae", sa.Double(), nullable=True),
+        sa.Column("rmse", sa.Double(), nullable=True),
+        sa.Column("bias", sa.Double(), nullable=True),
+        sa.Column("coverage", sa.Double(), nullable=True),
+        sa.Column("skill", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("parameter", "step", "model", "lead", name=op.f("pk_score_summaries")),
+    )
+    op.create_table(
+        "stations",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("zone", sa.Text(), nullable=False),
+        sa.Column("standard", sa.Text(), nullable=False),
+        sa.Column("water_body", sa.Text(), nullable=False),
+        sa.Column("water_body_assumed", sa.Boolean(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("from_settings", sa.JSON(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=True),
+        sa.Column("grade", sa.Text(), nullable=True),
+        sa.Column("grade_rank", sa.Integer(), nullable=True),
+        sa.Column("deciding", sa.Text(), nullable=True),
+        sa.Column("p_exceed", sa.Double(), nullable=True),
+        sa.Column("skill", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_stations")),
+        sa.UniqueConstraint("name", name=op.f("uq_stations_name")),
+    )
+    op.create_table(
+        "tunings",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("cutoff", sa.BigInteger(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_time", sa.BigInteger(), nullable=False),
+        sa.Column("observations", sa.BigInteger(), nullable=False),
+        sa.Column("changed", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tunings")),
+        sa.UniqueConstraint("step", "cutoff", "fingerprint", name=op.f("uq_tunings_step")),
+    )
+    op.create_table(
+        "agenda",
+        sa.Column("task", sa.Text(), nullable=False),
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("calls", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_agenda_station_id")),
+        sa.PrimaryKeyConstraint("task", "station_id", name=op.f("pk_agenda")),
+    )
+    op.create_index(op.f("ix_agenda_task"), "agenda", ["task", "due_at"], unique=False)
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("station_id", ID, nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("opened_at", sa.BigInteger(), nullable=False),
+        sa.Column("resolved_at", sa.BigInteger(), nullable=True),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("parameter", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("limit", sa.Double(), nullable=True),
+        sa.Column("probability", sa.Double(), nullable=True),
+        sa.Column("grade", sa.Text(), nullable=True),
+        sa.Column("unconfirmed", sa.Boolean(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_alerts_station_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
+    )
+    op.create_index(op.f("ix_alerts_resolved_at"), "alerts", ["resolved_at", "station_id"], unique=False)
+    op.create_index(op.f("ix_alerts_station_id"), "alerts", ["station_id"], unique=False)
+    op.create_table(
+        "grade_forecasts",
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("origin", sa.BigInteger(), nullable=False),
+        sa.Column("origin_time", sa.BigInteger(), nullable=False),
+        sa.Column("lead_times", sa.JSON(), nullable=False),
+        sa.Column("hindcast", sa.Boolean(), nullable=False),
+        sa.Column("leads", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_grade_forecasts_station_id")),
+        sa.PrimaryKeyConstraint("station_id", "step", "origin", name=op.f("pk_grade_forecasts")),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("origin", sa.BigInteger(), nullable=False),
+        sa.Column("origin_time", sa.BigInteger(), nullable=False),
+        sa.Column("lead_times", sa.JSON(), nullable=False),
+        sa.Column("horizon", sa.Integer(), nullable=False),
+        sa.Column("window_steps", sa.Integer(), nullable=False),
+        sa.Column("cutoff_time", sa.BigInteger(), nullable=False),
+        sa.Column("issued_at", sa.BigInteger(), nullable=False),
+        sa.Column("hindcast", sa.Boolean(), nullable=False),
+        sa.Column("scored", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_runs_station_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
+    )
+    op.create_index(op.f("ix_runs_station_id"), "runs", ["station_id", "origin_time"], unique=False)
+    op.create_index(
+        "ix_runs_unscored",
+        "runs",
+        ["station_id"],
+        unique=False,
+        sqlite_where=sa.text("scored < horizon"),
+        postgresql_where=sa.text("scored < horizon"),
+    )
+    op.create_table(
+        "series",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("parameter", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=True),
+        sa.Column("step", sa.Text(), nullable=True),
+        sa.Column("interval", sa.BigInteger(), nullable=True),
+        sa.Column("delay", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("unjudged", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("first_origin", sa.BigInteger(), nullable=True),
+        sa.Column("last_origin", sa.BigInteger(), nullable=True),
+        sa.Column("hindcasts", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("not_forecast", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_series_station_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_series")),
+        sa.UniqueConstraint("station_id", "parameter", "channel", name=op.f("uq_series_station_id")),
+    )
+    op.create_table(
+        "alert_events",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("alert_id", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("notify", sa.Boolean(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name=op.f("fk_alert_events_alert_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alert_events")),
+        sa.UniqueConstraint("alert_id", "revision", name=op.f("uq_alert_events_alert_id")),
+    )
+    op.create_table(
+        "arrivals",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("import_id", ID, nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_time", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_arrivals_import_id")),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_arrivals_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "import_id", name=op.f("pk_arrivals")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "forecasts",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("origin", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("window_start", sa.BigInteger(), nullable=False),
+        sa.Column("observations", sa.Integer(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("fallback", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("quantiles", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_forecasts_run_id")),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_forecasts_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "step", "origin", "model", name=op.f("pk_forecasts")),
+    )
+    op.create_index(op.f("ix_forecasts_run_id"), "forecasts", ["run_id"], unique=False)
+    op.create_table(
+        "readings",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("censored", sa.Text(), server_default="", nullable=False),
+        sa.Column("flag", sa.Text(), server_default="", nullable=False),
+        sa.Column("import_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_readings_import_id")),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_readings_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "time", name=op.f("pk_readings")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "revisions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("censored", sa.Text(), server_default="", nullable=False),
+        sa.Column("flag", sa.Text(), server_default="", nullable=False),
+        sa.Column("import_id", ID, nullable=False),
+        sa.Column("replaced_by", ID, nullable=False),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_revisions_import_id")),
+        sa.ForeignKeyConstraint(["replaced_by"], ["imports.id"], name=op.f("fk_revisions_replaced_by")),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_revisions_series_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_revisions")),
+    )
+    op.create_index(op.f("ix_revisions_replaced_by"), "revisions", ["replaced_by"], unique=False)
+    op.create_index(op.f("ix_revisions_series_id"), "revisions", ["series_id", "time"], unique=False)
+    op.create_table(
+        "scores",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("lead", sa.Text(), nullable=False),
+        sa.Column("count", sa.Double(), nullable=False),
+        sa.Column("absolute", sa.Double(), nullable=False),
+        sa.Column("squared", sa.Double(), nullable=False),
+        sa.Column("signed", sa.Double(), nullable=False),
+        sa.Column("pinball", sa.Double(), nullable=False),
+        sa.Column("covered", sa.Double(), nullable=False),
+        sa.Column("paired_absolute", sa.Double(), nullable=False),
+        sa.Column("persistence_absolute", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_scores_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "step", "day", "model", "lead", name=op.f("pk_scores")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "step_changes",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("old", sa.Text(), nullable=True),
+        sa.Column("new", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_step_changes_series_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_step_changes")),
+    )

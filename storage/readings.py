@@ -1,0 +1,173 @@
+"""Readings: storing them in bulk without losing an earlier value, and reading stretches of them back."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+    tuple_,
+    update,
+)
+
+from storage.dialects import bulk_insert, bulk_select
+from storage.schema import imports, readings, revisions, series, staged
+
+# Readings cross the driver as record arrays, with times in seconds since 1970.
+ROW = np.dtype([("series_id", "i8"), ("time", "i8"), ("value", "f8"), ("censored", "O"), ("flag", "O")])
+RECEIVED_ROW = np.dtype([*ROW.descr, ("import_id", "i8"), ("received_at", "i8")])
+FIELDS = ["series_id", "time", "value", "censored", "flag"]
+CONTENT = FIELDS[2:]
+
+Rows = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Counts:
+    new: int = 0
+    unchanged: int = 0
+    revised: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.new + other.new, self.unchanged + other.unchanged, self.revised + other.revised)
+
+
+def store(connection: Connection, import_id: int, rows: Rows, maybe_stored: NDArray[np.bool_]) -> Counts:
+    """Store rows that are sorted by series and time. Of several with one key the last stands.
+
+    Rows outside `maybe_stored`, which is nearly all of them, are known to be new and go in without a look-up.
+    """
+    overruled = np.append((np.diff(rows["series_id"]) == 0) & (np.diff(rows["time"]) == 0), False)
+    fresh = rows[~overruled & ~maybe_stored]
+    _insert(connection, readings, fresh, import_id=import_id)
+    counts = Counts(new=len(fresh))
+    if (doubtful := ~overruled & maybe_stored).any():
+        counts += _merge(connection, import_id, rows[doubtful])
+    if overruled.any():
+        counts += _keep_overruled(connection, import_id, rows[overruled])
+    return counts
+
+
+def _insert(connection: Connection, table: Table, rows: Rows, **constants: int) -> None:
+    marked = (rows["censored"] != "") | (rows["flag"] != "")
+    for chosen, fields in ((~marked, FIELDS[:3]), (marked, FIELDS)):
+        bulk_insert(connection, table, {name: rows[name][chosen] for name in fields}, **constants)
+
+
+def _stage(connection: Connection, rows: Rows) -> None:
+    staged.create(connection, checkfirst=True)
+    connection.execute(delete(staged))
+    _insert(connection, staged, rows)
+
+
+def _same_key() -> ColumnElement[bool]:
+    return (readings.c.series_id == staged.c.series_id) & (readings.c.time == staged.c.time)
+
+
+def _differs() -> ColumnElement[bool]:
+    return or_(*(readings.c[name].is_distinct_from(staged.c[name]) for name in CONTENT))
+
+
+def _keep(connection: Connection, source: Table, import_id: int, *conditions: ColumnElement[bool]) -> int:
+    """Where a staged row and the stored one differ, copy the one from `source` to the revisions."""
+    losers = select(*source.c[*FIELDS], readings.c.import_id, literal(import_id))
+    losers = losers.select_from(staged.join(readings, _same_key())).where(_differs(), *conditions)
+    copy = insert(revisions).from_select([*FIELDS, "import_id", "replaced_by"], losers)
+    return connection.execute(copy.execution_options(preserve_rowcount=True)).rowcount
+
+
+def _merge(connection: Connection, import_id: int, rows: Rows) -> Counts:
+    _stage(connection, rows)
+    revised = _keep(connection, readings, import_id)
+    if revised:
+        # The IN makes the staged rows drive the search; otherwise the engine may scan every reading.
+        among = tuple_(readings.c.series_id, readings.c.time).in_(
+            select(staged.c.series_id, staged.c.time).correlate(None)
+        )
+        content = {name: staged.c[name] for name in CONTENT}
+        connection.execute(
+            update(readings).where(among, _same_key(), _differs()).values(import_id=import_id, **content)
+        )
+    absent = select(*staged.c[*FIELDS], literal(import_id)).where(~exists().where(_same_key()))
+    addition = insert(readings).from_select([*FIELDS, "import_id"], absent)
+    new = connection.execute(addition.execution_options(preserve_rowcount=True)).rowcount
+    return Counts(new, len(rows) - new - revised, revised)
+
+
+def _keep_overruled(connection: Connection, import_id: int, rows: Rows) -> Counts:
+    """Values that a later row of the same file overrules become revisions, unless the file changed nothing there."""
+    _stage(connection, rows)
+    revised = _keep(connection, staged, import_id, readings.c.import_id == import_id)
+    return Counts(unchanged=len(rows) - revised, revised=revised)
+
+
+def _between(series_ids: Collection[int], first: int, last: int) -> Select[Any]:
+    return select(*readings.c[*FIELDS]).where(
+        readings.c.series_id.in_(series_ids), readings.c.time.between(first, last)
+    )
+
+
+def between(connection: Connection, series_ids: Collection[int], first: int, last: int) -> Rows:
+    """The readings of some series from one time to another, both included."""
+    return bulk_select(connection, _between(series_ids, first, last), ROW)
+
+
+def page(connection: Connection, series_id: int, first: int, last: int, limit: int) -> Rows:
+    """The earliest readings of a series from one time to another."""
+    return bulk_select(connection, _between([series_id], first, last).order_by(readings.c.time).limit(limit), ROW)
+
+
+def latest(connection: Connection, station_ids: Collection[int], now: int, count: int) -> Rows:
+    """The last few readings up to now of each series of some stations, in order, with when each was received."""
+    earlier = readings.alias()
+    oldest = select(earlier.c.time).where(earlier.c.series_id == series.c.id, earlier.c.time <= now)
+    oldest = oldest.order_by(earlier.c.time.desc()).offset(count - 1).limit(1).correlate(series)
+    start = func.coalesce(oldest.scalar_subquery(), series.c.first_time)
+    query = (
+        select(*readings.c[*FIELDS], readings.c.import_id, imports.c.received_at)
+        .select_from(series)
+        .join(readings, (readings.c.series_id == series.c.id) & (readings.c.time >= start) & (readings.c.time <= now))
+        .join(imports, imports.c.id == readings.c.import_id)
+        .where(series.c.station_id.in_(station_ids))
+    )
+    rows = bulk_select(connection, query, RECEIVED_ROW)
+    return rows[np.lexsort((rows["time"], rows["series_id"]))]
+
+
+def next_times(connection: Connection, station_ids: Collection[int], now: int) -> dict[int, int]:
+    """For each station that has readings dated after now, the time of the first."""
+    first = select(func.min(readings.c.time)).where(readings.c.series_id == series.c.id, readings.c.time > now)
+    query = select(series.c.station_id, func.min(first.scalar_subquery())).group_by(series.c.station_id)
+    query = query.where(series.c.station_id.in_(station_ids), series.c.last_time > now)
+    return {station_id: time for station_id, time in connection.execute(query) if time is not None}
+
+
+def count_from_import(connection: Connection, import_id: int, step: str, first: int, last: int) -> int:
+    """How many readings of a step's series, from one time to another, an import brought or revised."""
+    query = select(func.count()).where(
+        readings.c.series_id.in_(select(series.c.id).where(series.c.step == step)),
+        readings.c.time.between(first, last),
+        readings.c.import_id == import_id,
+    )
+    return connection.execute(query).scalar_one()
+
+
+def to_times(seconds: Any) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.asarray(seconds, dtype=np.int64).astype("datetime64[s]"), tz="UTC")
+
+
+def to_seconds(times: Any) -> NDArray[np.int64]:
+    return pd.DatetimeIndex(times).to_numpy("datetime64[s]").astype(np.int64)

@@ -1,0 +1,36 @@
+"""Rows as frozen dataclasses and as frames."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import pandas as pd
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, select, update
+
+Record = TypeVar("Record")
+FRAME_ROWS = 50_000
+
+
+def records(connection: Connection, kind: type[Record], table: Table, *where: ColumnElement[bool]) -> list[Record]:
+    """A table's rows, in the order of its key, as a dataclass whose fields are named for columns."""
+    columns = [table.c[field.name] for field in fields(kind)]  # type: ignore[arg-type]
+    return [kind(*row) for row in connection.execute(select(*columns).where(*where).order_by(*table.primary_key))]
+
+
+def update_by_id(connection: Connection, table: Table, changes: dict[int, dict[str, Any]]) -> None:
+    """Set the same columns of many rows."""
+    if changes:
+        rows = [{"row_id": row_id, **values} for row_id, values in changes.items()]
+        connection.execute(update(table).where(table.c.id == bindparam("row_id")), rows)
+
+
+def frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
+    result = connection.execute(query)
+    return pd.DataFrame(result.all(), columns=list(result.keys()))
+
+
+def frames(connection: Connection, query: Select[Any], rows: int = FRAME_ROWS) -> Iterator[pd.DataFrame]:
+    """A result of any size, in bounded memory."""
+    with connection.execute(query.execution_options(yield_per=rows)) as result:
+        for part in result.partitions():
+            yield pd.DataFrame(part, columns=list(result.keys()))
