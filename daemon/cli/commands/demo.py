@@ -1,0 +1,41 @@
+"""limnocast demo"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daemon.cli.daemon_commands import database_errors, start_logging
+from daemon.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(once: Annotated[bool, typer.Option("--once", help="Exit as soon as the results are shown.")] = False) -> None:
+    """Run the daemon on a small simulated network, and show its forecasts, scores and alerts."""
+    print("Starting limnocast on simulated stations. The very first run also compiles the models.", file=sys.stderr)
+    with stop_on_signals() as stopping, database_errors():
+        from daemon.cli.overview import outlook, overview
+        from daemon.demo import SECONDS_A_DAY, run_demo
+
+        def show(connection: "Connection", address: str, config: Path) -> None:
+            print(
+                f"\nAll of these data are simulated.\n\n{overview(connection)}\n\n{outlook(connection)}\n", flush=True
+            )
+            if once:
+                stopping.set()
+                return
+            print(
+                f"A simulated day passes every {SECONDS_A_DAY} seconds. Ctrl-C stops the demo and removes its files.\n"
+                f"  Metrics:    {address}/metrics\n"
+                f"  Forecasts:  limnocast export forecasts --config {config}\n",
+                flush=True,
+            )
+
+        start_logging()
+        run_demo(stopping, show)

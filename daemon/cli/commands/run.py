@@ -1,0 +1,55 @@
+"""limnocast run"""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from daemon.cli.daemon_commands import Config, database_errors, start_logging
+from daemon.signals import stop_on_signals
+from forecasting.errors import InputError
+
+app = typer.Typer()
+
+FASTEST = 10_000_000
+YEARS = range(1800, 2200)
+
+
+@app.command()
+def run(
+    once: Annotated[bool, typer.Option("--once", help="One pass of every job, then exit.")] = False,
+    as_of: Annotated[
+        str | None, typer.Option(help="Start a simulated clock here. Later readings are unseen.", metavar="TIME")
+    ] = None,
+    speed: Annotated[float | None, typer.Option(help="Run the simulated clock N times as fast.", metavar="N")] = None,
+    config: Config = None,
+) -> None:
+    """Run the daemon: take in files, forecast, alert, score and serve metrics."""
+    if speed is not None and (as_of is None or not 0 <= speed <= FASTEST):
+        raise InputError(f"--speed goes with --as-of, and is from 0 to {FASTEST:,}.")
+    start = None if as_of is None else _parse_time(as_of)
+
+    with stop_on_signals() as stopping, database_errors():
+        from daemon import running
+        from daemon.clock import Clock
+        from daemon.settings.loading import load_settings
+
+        settings = load_settings(config)
+        start_logging()
+        # A single pass stands still, so that it sees nothing after TIME however long it takes.
+        clock = Clock(start, 0 if once else 1 if speed is None else speed)
+        with running.start(settings, clock, stopping) as service:
+            if not once:
+                running.run_until_stopped(service)
+            elif not running.run_once(service):
+                raise typer.Exit(1)
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text.strip().replace("/", "-"))
+    except ValueError:
+        time = datetime.min
+    if time.year not in YEARS:
+        raise InputError(f'--as-of: "{text}" is not a time such as 2024-06-01, 2024-06-01T08:00 or 2024-06-01T08:00Z.')
+    return time.astimezone()

@@ -1,0 +1,55 @@
+"""Alerts between the state machine and the database."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from daemon.cycle.windows import Site
+from forecasting.alerts.state import Alert, Change
+from storage import alerts
+
+log = logging.getLogger(__name__)
+
+
+def open_alerts(connection: Connection, station_ids: Collection[int] | None = None) -> list[Alert]:
+    return [Alert.from_json(document) for document in alerts.open_documents(connection, station_ids)]
+
+
+def save_changes(connection: Connection, changes: Sequence[Change], sites: Iterable[Site], now: int) -> None:
+    """In the transaction that read the open alerts, so that each change is recorded once."""
+    ids = {site.name: site.station.id for site in sites}
+    latest = {change.alert.id: change.alert for change in changes}
+    states = [{"station_id": ids.get(alert.station), **_columns(alert)} for alert in latest.values()]
+    events = [
+        {"alert_id": c.alert.id, "revision": c.alert.revision, "time": now, "event": c.event, "notify": c.notify}
+        | {"document": c.alert.to_json()}
+        for c in changes
+        if c.event != "updated"
+    ]
+    alerts.save(connection, states, events)
+    for change in changes:
+        if change.notify:
+            log.warning("Alert %s: %s", change.event.replace("_", " "), describe_alert(change.alert))
+
+
+def _columns(alert: Alert) -> dict[str, Any]:
+    values = {name: getattr(alert, name) for name in alerts.COLUMNS}
+    times = {name: int(value.timestamp()) for name, value in values.items() if isinstance(value, datetime)}
+    return values | times | {"document": alert.to_json()}
+
+
+def describe_alert(alert: Alert) -> str:
+    parts = [f"{alert.station or alert.subject}: {alert.kind} {alert.parameter}".rstrip()]
+    if alert.value is not None and alert.limit is not None:
+        parts[0] += f" {alert.censored}{alert.value:.4g} against a limit of {alert.limit:g}"
+    parts[0] += f" at {alert.time:%Y-%m-%d %H:%M} UTC"
+    if alert.grade:
+        parts.append(f"grade {alert.grade}")
+    if alert.probability is not None and alert.kind == "forecast":
+        parts.append(f"{alert.probability:.0%} likely")
+    if alert.unconfirmed:
+        parts.append("unconfirmed")
+    return ", ".join(parts)

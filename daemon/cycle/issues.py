@@ -1,0 +1,126 @@
+"""One retraining of one station, live or as a hindcast: from its history to the rows that are stored."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from daemon.cycle.windows import Site
+from daemon.service import Service, Tally
+from forecasting.forecasts import Forecast
+from forecasting.grading.forecast import GradeForecast, forecast_grades
+from forecasting.grading.objectives import Objective
+from forecasting.history import History, SeriesKey
+from forecasting.issuing import issue
+from forecasting.parameters import Catalogue
+from forecasting.rows import grade_rows
+from forecasting.settings import ENSEMBLE
+from forecasting.steps import Step
+from forecasting.tuned import Tuned
+from storage import forecasts
+from storage.packing import pack
+from storage.readings import to_seconds
+
+GRADE_DECIMALS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    site: Site
+    history: History
+    tuned: Tuned
+    origin: int
+    keys: Collection[SeriesKey]  # the series that do not have this origin yet
+    hindcast: bool
+
+    @property
+    def step(self) -> Step:
+        return self.history.step
+
+
+@dataclass(frozen=True, eq=False)
+class Issued:
+    order: Order
+    forecasts: list[Forecast]
+    skipped: dict[SeriesKey, str]
+    run: dict[str, Any]
+    rows: list[dict[str, Any]]
+
+    def save(self, connection: Connection, now: int) -> None:
+        if self.rows:
+            forecasts.save_run(connection, self.run | {"issued_at": now}, self.rows)
+
+
+def retrain(service: Service, orders: Sequence[Order], tally: Tally) -> list[Issued]:
+    """On all cores. A station that fails is left out."""
+    futures = [service.pool.submit(issue, order.history, order.tuned, order.origin) for order in orders]
+    issued = []
+    for order, future in zip(orders, futures, strict=True):
+        with tally.isolating(order.site.name):
+            outlook = future.result()
+            issued.append(_as_rows(order, outlook.forecasts, outlook.skipped))
+    return issued
+
+
+def _as_rows(order: Order, made: Iterable[Forecast], skipped: dict[SeriesKey, str]) -> Issued:
+    site, step, settings = order.site, order.step, order.tuned.settings
+    made, skipped = [forecast for forecast in made if forecast.key in order.keys], dict(skipped)
+    packed = {}
+    for forecast in made:
+        try:
+            packed[forecast] = pack(forecast.quantiles)
+        except ValueError as error:
+            skipped[forecast.key] = str(error)
+    kept = [forecast for forecast in made if forecast.key not in skipped]
+    numbers = [order.tuned.cutoff, *range(order.origin, order.origin + settings.horizon + 1)]
+    starts = to_seconds(step.starts(numbers + [forecast.window_start for forecast in kept], site.zone)).tolist()
+    cutoff_time, origin_time, *lead_times = starts[: len(numbers)]
+    run = {
+        "station_id": site.station.id,
+        "step": step.name,
+        "origin": order.origin,
+        "origin_time": origin_time,
+        "lead_times": lead_times,
+        "horizon": settings.horizon,
+        "window_steps": settings.window,
+        "cutoff_time": cutoff_time,
+        "hindcast": order.hindcast,
+    }
+    rows = [
+        {
+            "series_id": site.series[forecast.key].id,
+            "model": forecast.model,
+            "window_start": window_start,
+            "observations": int(forecast.observations),
+            "settings": {name: v if isinstance(v, str) else float(v) for name, v in forecast.settings.items()},
+            "fallback": forecast.fallback,
+            "reason": forecast.reason,
+            "quantiles": packed[forecast],
+        }
+        for forecast, window_start in zip(kept, starts[len(numbers) :], strict=True)
+    ]
+    return Issued(order, kept, skipped, run, rows)
+
+
+def grade(site: Site, made: Iterable[Forecast], objective: Objective, catalogue: Catalogue) -> GradeForecast | None:
+    judgeable = [each for each in made if each.model == ENSEMBLE and not site.series[each.key].unjudged]
+    return forecast_grades(judgeable, objective, site.zone, catalogue)
+
+
+def grade_record(site: Site, forecast: GradeForecast, hindcast: bool) -> dict[str, Any]:
+    rows = grade_rows([forecast], {site.name: site.zone})
+    leads = {
+        name: (column.to_numpy().round(GRADE_DECIMALS) if column.dtype.kind == "f" else column).tolist()
+        for name, column in rows.items()
+        if name not in ("station", "origin", "time")
+    }
+    return {
+        "station_id": site.station.id,
+        "step": forecast.step.name,
+        "origin": forecast.origin,
+        "origin_time": int(to_seconds(rows["origin"])[0]),
+        "lead_times": to_seconds(rows["time"]).tolist(),
+        "hindcast": hindcast,
+        "leads": leads,
+    }

@@ -1,0 +1,50 @@
+"""What became of a file."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from daemon.clock import show
+from daemon.ingest.reader import Report
+from storage.readings import Counts
+
+NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Receipt:
+    name: str
+    import_id: int | None  # None for a dry run
+    counts: Counts
+    report: Report
+    first_time: int
+    last_time: int
+    new_stations: Sequence[str]
+    assumed_rivers: Sequence[str]
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        return asdict(self.counts) | {"missing": self.report.missing, "rejected": self.report.rejected}
+
+    def __str__(self) -> str:
+        report = self.report
+        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in self.outcomes.items())
+        fate = "dry run, nothing stored" if self.import_id is None else f"import {self.import_id}"
+        zone = f"zone {report.zone}" + (f" ({report.zone_source})" if report.zone_source else "")
+        lines = [
+            f"{self.name}: {counts} ({fate})",
+            f"from {show(self.first_time)} to {show(self.last_time)}",
+            f"read as {', '.join(part for part in (report.format, report.encoding, zone) if part)}",
+            *(f"ignored {column}: {why}" for column, why in report.ignored.items()),
+            *(f"rejected {rejection}" for rejection in report.rejections),
+        ]
+        if self.new_stations:
+            lines.append(f"new stations: {name_some(self.new_stations)}")
+        if self.assumed_rivers:
+            which = "these" if self.assumed_rivers == self.new_stations else name_some(self.assumed_rivers)
+            lines.append(f"assumed to be on rivers: {which} (set water_body in the settings for a lake)")
+        return "\n  ".join(lines)
+
+
+def name_some(names: Sequence[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,1 @@
+"""Where readings come from while the daemon runs."""

@@ -1,0 +1,61 @@
+"""The daemon from start to stop."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from daemon.clock import Clock, show
+from daemon.ingest.sources import inbox
+from daemon.network import apply_settings
+from daemon.scheduler import Runner, scheduled
+from daemon.service import Service
+from daemon.settings.model import Settings
+from forecasting.errors import InputError
+from forecasting.workers import local_pool
+from storage import jobs
+from storage.database import open_database
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+
+
+@contextmanager
+def start(settings: Settings, clock: Clock, stopping: threading.Event | None = None) -> Iterator[Service]:
+    """Become the one daemon of the database."""
+    with open_database(settings.database) as database, database.daemon_lock():
+        with database.write() as connection:
+            ran_until, now = jobs.fact(connection, jobs.RAN_UNTIL), clock.now()
+            if ran_until is not None and ran_until > now:
+                if clock.simulated:
+                    raise InputError(
+                        f"The database has already run until {show(ran_until)}, which is after --as-of. "
+                        "Give a later time, or replay in a new database."
+                    )
+                log.warning("The database has run until %s, which is ahead of this machine's clock", show(ran_until))
+            inbox.prepare(settings.inbox)
+            apply_settings(connection, settings)
+        with local_pool(settings.forecast.workers) as pool:
+            yield Service(database, settings, clock, pool, stopping or threading.Event())
+
+
+def run_once(service: Service) -> bool:
+    """One pass of every job, having waited for files that were only just put in the inbox."""
+    service.stopping.wait(inbox.seconds_until_settled(service.settings.inbox))
+    return Runner(service).run()
+
+
+def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _address: None) -> None:
+    """Serve and run the jobs. `watch` is called several times a second, with the address served."""
+    from daemon.web.server import serving  # slow to import, and a single pass does without
+
+    with serving(service.database, service.settings) as address, scheduled(service):
+        if service.clock.simulated:
+            log.info(
+                "The clock is simulated: it starts at %s, at speed %g", show(service.clock.now()), service.clock.speed
+            )
+        log.info("Watching %s; metrics are at %s/metrics", service.settings.inbox.folder, address)
+        while not service.stopping.wait(POLL_SECONDS):
+            watch(address)
+        log.info("Stopping")

@@ -1,0 +1,97 @@
+"""The jobs, in two lanes, so that new readings and their alerts never wait for retraining."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from daemon.cycle.hindcasting import hindcast
+from daemon.cycle.live import forecast
+from daemon.cycle.observing import observe
+from daemon.cycle.scoring import score
+from daemon.ingest.sources.inbox import collect
+from daemon.service import Service, Stopping, Tally
+from storage import jobs
+
+log = logging.getLogger(__name__)
+
+JOBS: dict[str, Callable[[Service, Tally], None]] = {
+    "inbox": collect,
+    "observe": observe,
+    "forecast": forecast,
+    "hindcast": hindcast,
+    "score": score,
+}
+LANES = (("inbox", "observe"), ("forecast", "hindcast", "score"))
+TICK_SECONDS = 0.5
+# An idle job says that it is alive this often, and a failing one is tried again this often.
+HEARTBEAT_SECONDS = 15
+
+
+class Runner:
+    """Runs jobs, and records in the database how they went."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self._quiet_until: dict[str, float] = {}
+        self._failing: set[str] = set()
+
+    def run(self, names: Sequence[str] = tuple(JOBS)) -> bool:
+        """One pass of some jobs. Whether all of it succeeded."""
+        with suppress(Stopping):
+            return all([self._run(name) for name in names])  # noqa: C419  (a failure must not skip the rest)
+        return True
+
+    def _run(self, name: str) -> bool:
+        self.service.checkpoint()
+        started, tally, error = time.monotonic(), Tally(), None
+        quiet = started < self._quiet_until.get(name, started)
+        if quiet and name in self._failing:
+            return False
+        try:
+            JOBS[name](self.service, tally)
+        except Exception as failure:
+            # The text of a database error would repeat the statement and its values.
+            error = str(failure.orig if isinstance(failure, DBAPIError) else failure)
+            log.error("The %s job failed: %s", name, error, exc_info=not isinstance(failure, DBAPIError | OSError))
+        (self._failing.discard if error is None else self._failing.add)(name)
+        if error is not None or tally.done or tally.failures or not quiet:
+            self._quiet_until[name] = time.monotonic() + HEARTBEAT_SECONDS
+            self._record(name, tally, error, time.monotonic() - started)
+        return error is None and not tally.failures
+
+    def _record(self, name: str, tally: Tally, error: str | None, duration: float) -> None:
+        state: dict[str, object] = {"failing": error is not None}
+        if error is None:
+            state["last_success"] = int(time.time())
+        if tally.done:
+            state["duration"] = duration
+        if causes := [error] if error is not None else [f"{who}: {why}" for who, why in tally.failures.items()]:
+            state["last_error"] = causes[-1]
+        try:
+            with self.service.database.write() as connection:
+                jobs.record(connection, name, len(causes), **state)
+                jobs.advance_clock(connection, self.service.clock.now())
+        except SQLAlchemyError as failure:
+            log.error("Cannot record the %s job: %s", name, getattr(failure, "orig", failure))
+
+
+@contextmanager
+def scheduled(service: Service) -> Iterator[None]:
+    """Run the lanes until the block ends. A tick only asks the database what is due, so a missed one loses nothing."""
+    runner = Runner(service)
+    # A tick that finds its lane still busy is ordinary, and APScheduler would warn of each.
+    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
+    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+    for lane in LANES:
+        scheduler.add_job(runner.run, "interval", [lane], seconds=TICK_SECONDS, next_run_time=datetime.now(UTC))
+    scheduler.start()
+    try:
+        yield
+    finally:
+        service.stopping.set()
+        scheduler.shutdown()
