@@ -70,7 +70,7 @@ def _with_tunings(
         history, cutoff = archive.view(job.step, job.origin)
         firsts, everything = archive.first_steps(job.step), chain.from_iterable(history.stations.values())
         name = job.step, cutoff, tuple((each.key, each.target) for each in everything if firsts[each.key] <= cutoff)
-        kept[name] = kept.pop(name, None) or pool.submit(tune, history, cutoff, settings(job.step))
+        kept[name] = kept.pop(name) if name in kept else pool.submit(tune, history, cutoff, settings(job.step))
         waiting.append((history.select(job.stations), kept[name]))
         if len(kept) > TUNINGS_KEPT:
             del kept[next(iter(kept))]

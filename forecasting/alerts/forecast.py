@@ -37,7 +37,7 @@ def review_forecast(
         value=float(forecast.values[lead]),
         limit=float(forecast.limits[lead]),
         probability=chances[lead],
-        grade=forecast.grades[forecast.ranks[lead]],
+        grade=forecast.grades[forecast.ranks[lead]] if chances[lead] >= 0.5 else None,  # or it would be a good one
         expires_at=forecast.step.start(forecast.origin + 1 + len(forecast.p_exceed), zone),
     )
     if old is None:

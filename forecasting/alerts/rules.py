@@ -20,7 +20,7 @@ class AlertRules:
     fresh_hours: float = 48  # an older reading is history, and pages nobody
     late_laboratory_days: float = 90  # but a laboratory result alerts up to this age
     # Forecast exceedance
-    forecast_probability: float = 0.5  # opens at this chance, at any one lead
+    forecast_probability: float = 0.4  # at any one lead; a median that is past the limit always reaches it
     forecast_clear_ratio: float = 0.6  # closes when every lead is below this share of it
     # Silence
     silent_steps: int = 3

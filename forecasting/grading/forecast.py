@@ -8,7 +8,7 @@ import numpy as np
 
 from forecasting.arrays import Floats, Ints
 from forecasting.forecasts import Forecast
-from forecasting.grading.chances import chance_below, chance_of_all, chance_of_any_failure
+from forecasting.grading.chances import calibrated, chance_below, chance_of_all, chance_of_any_failure
 from forecasting.grading.objectives import Objective
 from forecasting.grading.standards import Band
 from forecasting.history import SeriesKey
@@ -69,7 +69,7 @@ def forecast_grades(
         probabilities=np.diff(at_least, axis=1, prepend=0, append=1),
         ranks=(at_least <= 0.5).sum(axis=1),
         p_exceed=1 - joint[:, -1],
-        p_any=chance_of_any_failure(stacked[:, :, -1]),
+        p_any=chance_of_any_failure(stacked[:, :, -1], pace.step),
         deciding=deciding,
         values=values,
         limits=np.array([objective.bands[name].nearest_limit(v) for name, v in zip(deciding, values, strict=True)]),
@@ -81,7 +81,9 @@ def _chances_within(quantiles: Floats, objective: Objective, name: str, skewed: 
     item = objective.items.get(name)
     bands = [*(item.bands if item else [Band()] * (len(objective.grades) - 1)), objective.bands[name]]
     below = chance_below(quantiles, np.array([band.edges for band in bands]).ravel(), skewed)
-    return (below[:, 1::2] - below[:, ::2]).clip(0, 1)
+    within = (below[:, 1::2] - below[:, ::2]).clip(0, 1)
+    within[:, objective.target :] = calibrated(within[:, objective.target :])
+    return within
 
 
 def _on_leads_of(pace: Forecast, forecast: Forecast, zone: tzinfo) -> Floats:

@@ -46,10 +46,12 @@ def judge(readings: pd.DataFrame, objective: Objective, parameters: Catalogue | 
     return readings.assign(value=values, rank=ranks, exceeds=exceeds, unjudged=unjudged)
 
 
-def unjudged_series(readings: pd.DataFrame, objective: Objective) -> set[SeriesKey]:
+def unjudged_series(
+    readings: pd.DataFrame, objective: Objective, parameters: Catalogue | None = None
+) -> set[SeriesKey]:
     """Series whose latest reading cannot be judged. Their forecasts only repeat half a detection limit."""
     if not (readings["censored"] == "<").any():
         return set()
-    judged = judge(readings, objective).dropna(subset="value")
+    judged = judge(readings, objective, parameters).dropna(subset="value")
     latest = judged.sort_values("time", kind="stable").drop_duplicates(SERIES_COLUMNS, keep="last")
     return {SeriesKey(*key) for key in latest.loc[latest["unjudged"], SERIES_COLUMNS].to_numpy()}

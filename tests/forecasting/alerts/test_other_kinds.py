@@ -36,7 +36,11 @@ def test_a_forecast_alert_names_the_first_likely_lead():
     [change] = outlook([], CALM, LIKELY, LIKELY)
     alert = change.alert
     assert (change.notify, alert.time, alert.parameter, alert.value, alert.limit) == (True, hour(2), "cod", 24, 20)
-    assert (alert.probability, alert.grade) == (pytest.approx(0.75), "IV")
+    assert (alert.probability, alert.grade) == (pytest.approx(9 / 13), "IV")
+
+
+def test_a_median_just_past_the_limit_is_warned_of():
+    assert sent(outlook([], [10, 15, 20.01, 25, 30])) == [("A", "opened")]
 
 
 def test_a_forecast_alert_ends_only_when_the_chance_is_clearly_gone():

@@ -12,6 +12,7 @@ from forecasting.history import SeriesKey
 from forecasting.steps import STEPS
 
 RIVER = build_objective()
+EVEN = 3 / 7  # the chance of failing when the median is at the limit
 COD_EVEN, BOD_EVEN = [10, 16, 20, 25, 40], [2, 3, 4, 5, 8]
 
 
@@ -24,10 +25,10 @@ def grades(*forecasts):
     return forecast_grades(forecasts, RIVER, UTC)
 
 
-def test_a_limit_at_a_quantile_has_that_quantiles_chance():
+def test_a_limit_at_a_quantile_has_three_quarters_of_that_quantiles_odds_of_failing():
     result = grades(forecast("cod", [10, 15, 20, 30, 40]))
-    assert result.probabilities[0] == pytest.approx([0.25, 0, 0.25, 0.25, 0.2, 0.05], abs=1e-6)
-    assert result.p_exceed == pytest.approx([0.5])
+    assert result.probabilities[0].cumsum() == pytest.approx([0.25, 0.25, 4 / 7, 4 / 5, 76 / 79, 1])
+    assert result.p_exceed == pytest.approx([EVEN])
 
 
 def test_the_likeliest_failure_decides_with_its_value_and_limit():
@@ -39,18 +40,18 @@ def test_the_likeliest_failure_decides_with_its_value_and_limit():
 
 
 def test_both_ends_of_a_range_count():
-    assert grades(forecast("ph", [6, 7, 8, 9, 10])).p_exceed == pytest.approx([0.3])
+    assert grades(forecast("ph", [6, 7, 8, 9, 10])).p_exceed == pytest.approx([9 / 37])
 
 
 def test_parameters_and_leads_that_move_together_fail_less_than_independent_ones():
-    assert 0.5 < grades(forecast("cod", COD_EVEN), forecast("bod5", BOD_EVEN)).p_exceed[0] < 0.75
+    assert EVEN < grades(forecast("cod", COD_EVEN), forecast("bod5", BOD_EVEN)).p_exceed[0] < 1 - (1 - EVEN) ** 2 - 0.02
     first, second = grades(forecast("cod", COD_EVEN, COD_EVEN)).p_any
-    assert first == pytest.approx(0.5)
-    assert 0.55 < second < 0.7
+    assert first == pytest.approx(EVEN)
+    assert EVEN + 0.05 < second < 0.6
 
 
 def test_two_channels_of_one_parameter_are_one_risk():
-    assert grades(forecast("cod", COD_EVEN), forecast("cod", COD_EVEN, channel="lab")).p_exceed == pytest.approx([0.5])
+    assert grades(forecast("cod", COD_EVEN), forecast("cod", COD_EVEN, channel="lab")).p_exceed == pytest.approx([EVEN])
 
 
 @pytest.mark.parametrize(("value", "chance"), [(0, 0), (20, 0), (20.1, 1)])
