@@ -10,9 +10,10 @@ import pandas as pd
 
 from forecasting.cutoffs import tuning_cutoff
 from forecasting.errors import InputError
+from forecasting.forecasts import Outlook
 from forecasting.history import History, Series, SeriesKey, build_history, series_for
 from forecasting.readings import SERIES_COLUMNS
-from forecasting.settings import MIN_WINDOW
+from forecasting.settings import FRESH_STEPS, MIN_WINDOW
 from forecasting.steps import RECENT_READINGS, YEAR, Step, infer_step
 
 DEFAULT_ORIGINS = 12
@@ -78,19 +79,32 @@ class Archive:
                 self._firsts[step] |= zip(keys, step.index(times, zone).tolist(), strict=True)
         return self._firsts[step]
 
-    def stepless(self) -> list[SeriesKey]:
-        """Series with too few readings to show a step."""
-        return [key for key in self._times if key not in self.final_steps and self._wanted(key)]
+    def left_out(self, outlook: Outlook) -> dict[SeriesKey, str]:
+        """Every series that was asked for and has no forecast, with the reason."""
+        made = {forecast.key for forecast in outlook.forecasts}
+        return {
+            key: outlook.skipped.get(key, "no usable value" if key in self.final_steps else "one reading shows no step")
+            for key in sorted(self._times)
+            if self._wanted(key) and key not in made
+        }
 
     def last_round(self) -> Round:
-        """Each station at its own last step. Weather that runs on past the water does not move it."""
-        jobs = defaultdict(list)
+        """Each station at its own last step. Weather that runs on past the water does not move it.
+
+        Series that stopped long before the rest of their station are issued at its end too, and so are left out.
+        """
+        ends: dict[str, dict[Step, tuple[bool, int]]] = defaultdict(dict)
         for step in self._own_steps():
-            ends = defaultdict(list)
             for each in self._targets(step):
-                ends[each.key.station].append((not each.parameter.weather, int(each.steps[-1])))
-            for station, found in ends.items():
-                jobs[step, max(found)[1]].append(station)
+                end, own = (not each.parameter.weather, int(each.steps[-1])), ends[each.key.station]
+                own[step] = max(end, own.get(step, end))
+        jobs = defaultdict(list)
+        for station, own in ends.items():
+            zone = self.zones[station]
+            _, newest = max((water, step.start(last, zone)) for step, (water, last) in own.items())
+            for step, (_, last) in own.items():
+                current = step.at(newest, zone)
+                jobs[step, last if current - last < FRESH_STEPS else current].append(station)
         return [Job(step, origin, tuple(stations)) for (step, origin), stations in sorted(jobs.items())]
 
     def rounds(self, origins: Iterable[datetime]) -> list[Round]:

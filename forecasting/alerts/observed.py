@@ -167,5 +167,5 @@ def _naming(alert: Alert, breach: Breach, evidence: Evidence, objective: Objecti
         limit=evidence.limit,
         time=evidence.time,
         probability=1.0,
-        grade=objective.grades[rank] if rank >= 0 else None,
+        grade=objective.grades[rank] if 0 <= rank < len(objective.grades) else None,
     )

@@ -14,10 +14,11 @@ class LastSeen:
     time: datetime  # of the station's newest reading
     arrived: datetime  # when that was taken in
     step: Step  # the station's finest
+    delay: timedelta = timedelta()  # the usual wait beyond a step, as for hourly readings that are sent once a day
 
     def missed(self, moment: datetime) -> int:
         """Steps that were over by then and brought nothing. A step is dated at its start."""
-        return (moment - self.time) // timedelta(seconds=self.step.seconds) - 1
+        return (moment - self.time - self.delay) // timedelta(seconds=self.step.seconds) - 1
 
 
 def review_silence(

@@ -76,8 +76,9 @@ def fuzzy_scores(values: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 def fuzzy_grades(values: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """The class with the largest score, or the worse of two. A score under 0.5 is weak evidence."""
     scores = fuzzy_scores(values, standard).round(12).iloc[:, ::-1]
-    best = scores.max(axis=1)
-    return pd.DataFrame({"fuzzy_grade": scores.fillna(0).idxmax(axis=1).where(best.notna(), ""), "fuzzy_score": best})
+    best = scores.to_numpy().max(axis=1)
+    grades = np.where(np.isnan(best), "", scores.columns.to_numpy()[scores.to_numpy().argmax(axis=1)])
+    return pd.DataFrame({"fuzzy_grade": grades, "fuzzy_score": best}, index=values.index)
 
 
 def trophic_level(values: pd.DataFrame) -> pd.DataFrame:

@@ -42,8 +42,7 @@ def forecast(
     if not (jobs := run.archive.last_round()):
         raise InputError(f"{file}: nothing to forecast. A series needs two usable readings, or one and --step.")
     [(outlook, graded)] = run.issue([jobs], output, grades_output)
-    stepless = dict.fromkeys(run.archive.stepless(), "one reading shows no step")
-    for key, reason in sorted((outlook.skipped | stepless).items()):
+    for key, reason in run.archive.left_out(outlook).items():
         print(f"Not forecast: {' '.join(filter(None, key))} ({reason})", file=sys.stderr)
     shown = [each for each in outlook.forecasts if each.model == run.grading_model]
     print(replays.outlook_tables(shown, [each.forecast for each in graded], loaded, objective))

@@ -48,7 +48,7 @@ def grade(
         raise InputError("The CCME index describes a period. Add one, such as --by year or --by all.")
     loaded = load(file, read)
     objective = objective_for(loaded, standard, water_body, target, limit, include)
-    if not indices and not objective.bands.keys() & loaded.parameters:
+    if "tli" not in indices and not objective.bands.keys() & loaded.parameters:
         title, held = objective.standard.title, ", ".join(loaded.parameters[:10])
         raise InputError(f"{file}: {title} grades none of its parameters ({held}). See --standard and --limit.")
     tests = loaded.readings if by == "sample" else by_period(loaded.readings, PERIODS[by], loaded.zones)
@@ -60,7 +60,7 @@ def grade(
         write_csv(table, stream, zoneless=loaded.zoneless, digits=6)
     counts = table["grade"].value_counts(sort=False)
     summary = ", ".join(f"{count:,} {name or 'without a grade'}" for name, count in counts.items() if count)
-    print(f"{objective.standard.title}: {summary}", file=sys.stderr)
+    print(f"{objective.standard.title}: {summary or 'no grades'}", file=sys.stderr)
     if absent := [name for name in objective.bands if name not in loaded.parameters]:
         print(f"Not measured anywhere in the file: {', '.join(absent)}", file=sys.stderr)
 

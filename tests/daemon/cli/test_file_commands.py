@@ -101,3 +101,18 @@ def test_grade_gives_the_published_classes(reference):
         for body in ("river", "lake")
     )
     assert (len(river), river.sum(), (river | lake).sum()) == (3000, 2782, 2999)
+
+
+def test_indices_of_a_file_without_a_usable_value_are_empty(tmp_path):
+    (path := tmp_path / "bad.csv").write_text("station,time,ph\nA,2024-01-01,99\n")
+    table = grades(path, "--standard", "gb14848", "--by", "all", "--index", "f,fuzzy,tli,ccme")
+    assert table[["grade", "f", "fuzzy_grade", "tli", "ccme"]].to_numpy().tolist() == [[""] * 5]
+
+
+def test_a_series_that_ended_long_ago_is_named_and_does_not_date_the_grades(tmp_path):
+    rows = [f"A,2020-{month:02}-01,lead,0.5" for month in range(1, 13)] + ["B,2024-01-01,ph,99", "B,2024-01-02,ph,99"]
+    rows += [f"A,2024-01-{day:02},cod,10" for day in range(1, 21)]
+    (path := tmp_path / "in.csv").write_text("\n".join(["station,time,parameter,value", *rows]))
+    result = run("forecast", path, "--grades-output", tmp_path / "g.csv")
+    assert pd.read_csv(tmp_path / "g.csv").loc[0, ["origin", "grade"]].tolist() == ["2024-01-20T00:00:00", "I"]
+    assert "Not forecast: A lead" in result.stderr and "Not forecast: B ph" in result.stderr

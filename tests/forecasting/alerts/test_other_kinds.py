@@ -131,3 +131,8 @@ def test_a_model_alerts_while_it_is_behind_persistence():
     assert [(alert.kind, alert.value) for alert in alerts] == [("model", -0.2)]
     assert review(alerts, 100, -0.05) == []
     assert sent(review(alerts, 100, 0.01)) == [("", "resolved")]
+
+
+def test_a_station_that_sends_once_a_day_is_given_that_day():
+    daily = {"A": LastSeen(START, hour(1), HOURLY, delay=hour(24) - START)}
+    assert [sent(review_silence("inbox", daily, [], RULES, hour(at))) for at in (27, 28)] == [[], [("A", "opened")]]
