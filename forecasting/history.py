@@ -72,6 +72,7 @@ def build_history(
     wanted = set(series_for(step, steps, parameters))
     values = usable_values(readings, parameters)
     times = pd.DatetimeIndex(readings["time"])
+    instants = times.tz_convert(None).to_numpy()
     groups = readings.groupby(SERIES_COLUMNS, observed=True, sort=False).indices
     indices_in: dict[tzinfo, Ints] = {}
     stations: dict[str, list[Series]] = {}
@@ -83,7 +84,7 @@ def build_history(
         rows = np.asarray(groups[key])
         rows = rows[np.isfinite(values[rows])]
         # Sums depend on the order of their terms in the last digit, and files and databases differ in order.
-        rows = rows[np.argsort(times.values[rows], kind="stable")]
+        rows = rows[np.argsort(instants[rows], kind="stable")]
         numbers, slots, counts = np.unique(indices_in[zone][rows], return_inverse=True, return_counts=True)
         parameter = describe(key.parameter, parameters)
         totals = np.bincount(slots, values[rows], minlength=len(numbers))

@@ -14,7 +14,7 @@ from forecasting.models.problem import Arrays, Problem
 
 ROWS = 50_000
 STEPS = 1200
-MOST_EPOCHS = 40
+MOST_EPOCHS = 15
 MEDIAN = LEVELS.index(0.5)
 _LEVELS = np.array(LEVELS)
 
