@@ -51,9 +51,11 @@ def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _a
     from daemon.web.server import serving  # slow to import, and a single pass does without
 
     with serving(service.database, service.settings) as address, scheduled(service):
-        if service.clock.simulated:
+        if as_of := service.clock.as_of:
             log.info(
-                "The clock is simulated: it starts at %s, at speed %g", show(service.clock.now()), service.clock.speed
+                "The clock is simulated: it starts at %s, at speed %g",
+                show(int(as_of.timestamp())),
+                service.clock.speed,
             )
         log.info("Watching %s; metrics are at %s/metrics", service.settings.inbox.folder, address)
         while not service.stopping.wait(POLL_SECONDS):

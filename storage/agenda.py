@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, case, select, update
 from storage.dialects import upsert
 from storage.schema import agenda
 
-AT_ONCE = 0
+AT_ONCE = -(2**62)
 
 
 class Task(StrEnum):

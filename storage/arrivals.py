@@ -1,13 +1,13 @@
 """Which readings are new or revised since alerts were last reviewed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 import numpy as np
-from sqlalchemy import Connection, case, delete, insert, select, union_all, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from storage.dialects import bulk_select
-from storage.readings import FIELDS, ROW, Rows
-from storage.schema import arrivals, readings
+from storage import readings
+from storage.schema import arrivals
 
 
 def add(connection: Connection, import_id: int, spans: Mapping[int, tuple[int, int]]) -> None:
@@ -18,19 +18,19 @@ def add(connection: Connection, import_id: int, spans: Mapping[int, tuple[int, i
     connection.execute(insert(arrivals), rows)
 
 
-def unreviewed(connection: Connection, floors: Mapping[int, int], now: int) -> Rows:
+def unreviewed(connection: Connection, floors: Mapping[int, int], now: int) -> readings.Rows:
     """Each series' new readings from its floor to now and, of an import that reaches further back, the first."""
-    parts = [np.empty(0, ROW)]
-    brought = (readings.c.series_id == arrivals.c.series_id) & (readings.c.import_id == arrivals.c.import_id)
-    for floor in set(floors.values()):
-        query = select(*readings.c[*FIELDS]).select_from(arrivals).join(readings, brought)
-        query = query.where(arrivals.c.series_id.in_([each for each, own in floors.items() if own == floor]))
-        start = case((arrivals.c.first_time < floor, floor), else_=arrivals.c.first_time)
-        stop = case((arrivals.c.last_time > now, now), else_=arrivals.c.last_time)
-        recent = query.where(readings.c.time >= start, readings.c.time <= stop)
-        first = query.where(arrivals.c.first_time < floor, readings.c.time == arrivals.c.first_time)
-        parts.append(bulk_select(connection, union_all(recent, first), ROW))
-    return np.concatenate(parts)
+    # Grouped here into stretches with plain bounds. Joined in SQL, the planner may walk each series' whole history.
+    stretches: dict[tuple[int, int, int], list[int]] = defaultdict(list)
+    waiting = select(arrivals).where(arrivals.c.series_id.in_(floors), arrivals.c.first_time <= now)
+    for row in connection.execute(waiting).all():
+        floor = floors[row.series_id]
+        if row.first_time < floor:
+            stretches[row.import_id, row.first_time, row.first_time].append(row.series_id)
+        if row.last_time >= floor:
+            stretches[row.import_id, max(row.first_time, floor), min(row.last_time, now)].append(row.series_id)
+    parts = [readings.between(connection, ids, first, last, of) for (of, first, last), ids in stretches.items()]
+    return np.concatenate([np.empty(0, readings.ROW), *parts])
 
 
 def reviewed(connection: Connection, series_ids: Collection[int], now: int) -> None:

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from storage.dialects import bulk_insert, bulk_select
 from storage.schema import imports, readings, revisions, series, staged
 
-# Readings cross the driver as record arrays, with times in seconds since 1970.
+# Readings come back from the driver as record arrays, with times in seconds since 1970.
 ROW = np.dtype([("series_id", "i8"), ("time", "i8"), ("value", "f8"), ("censored", "O"), ("flag", "O")])
 RECEIVED_ROW = np.dtype([*ROW.descr, ("import_id", "i8"), ("received_at", "i8")])
 FIELDS = ["series_id", "time", "value", "censored", "flag"]
@@ -45,8 +45,8 @@ class Counts:
         return Counts(self.new + other.new, self.unchanged + other.unchanged, self.revised + other.revised)
 
 
-def store(connection: Connection, import_id: int, rows: Rows, maybe_stored: NDArray[np.bool_]) -> Counts:
-    """Store rows that are sorted by series and time. Of several with one key the last stands.
+def store(connection: Connection, import_id: int, rows: pd.DataFrame, maybe_stored: NDArray[np.bool_]) -> Counts:
+    """Store rows of FIELDS that are sorted by series and time. Of several with one key the last stands.
 
     Rows outside `maybe_stored`, which is nearly all of them, are known to be new and go in without a look-up.
     """
@@ -61,13 +61,13 @@ def store(connection: Connection, import_id: int, rows: Rows, maybe_stored: NDAr
     return counts
 
 
-def _insert(connection: Connection, table: Table, rows: Rows, **constants: int) -> None:
-    marked = (rows["censored"] != "") | (rows["flag"] != "")
+def _insert(connection: Connection, table: Table, rows: pd.DataFrame, **constants: int) -> None:
+    marked = ((rows["censored"] != "") | (rows["flag"] != "")).to_numpy()
     for chosen, fields in ((~marked, FIELDS[:3]), (marked, FIELDS)):
-        bulk_insert(connection, table, {name: rows[name][chosen] for name in fields}, **constants)
+        bulk_insert(connection, table, {name: np.asarray(rows[name].array[chosen]) for name in fields}, **constants)
 
 
-def _stage(connection: Connection, rows: Rows) -> None:
+def _stage(connection: Connection, rows: pd.DataFrame) -> None:
     staged.create(connection, checkfirst=True)
     connection.execute(delete(staged))
     _insert(connection, staged, rows)
@@ -89,7 +89,7 @@ def _keep(connection: Connection, source: Table, import_id: int, *conditions: Co
     return connection.execute(copy.execution_options(preserve_rowcount=True)).rowcount
 
 
-def _merge(connection: Connection, import_id: int, rows: Rows) -> Counts:
+def _merge(connection: Connection, import_id: int, rows: pd.DataFrame) -> Counts:
     _stage(connection, rows)
     revised = _keep(connection, readings, import_id)
     if revised:
@@ -107,7 +107,7 @@ def _merge(connection: Connection, import_id: int, rows: Rows) -> Counts:
     return Counts(new, len(rows) - new - revised, revised)
 
 
-def _keep_overruled(connection: Connection, import_id: int, rows: Rows) -> Counts:
+def _keep_overruled(connection: Connection, import_id: int, rows: pd.DataFrame) -> Counts:
     """Values that a later row of the same file overrules become revisions, unless the file changed nothing there."""
     _stage(connection, rows)
     revised = _keep(connection, staged, import_id, readings.c.import_id == import_id)
@@ -120,9 +120,12 @@ def _between(series_ids: Collection[int], first: int, last: int) -> Select[Any]:
     )
 
 
-def between(connection: Connection, series_ids: Collection[int], first: int, last: int) -> Rows:
-    """The readings of some series from one time to another, both included."""
-    return bulk_select(connection, _between(series_ids, first, last), ROW)
+def between(
+    connection: Connection, series_ids: Collection[int], first: int, last: int, import_id: int | None = None
+) -> Rows:
+    """The readings of some series from one time to another, both included; of one import, or of any."""
+    query = _between(series_ids, first, last)
+    return bulk_select(connection, query if import_id is None else query.where(readings.c.import_id == import_id), ROW)
 
 
 def page(connection: Connection, series_id: int, first: int, last: int, limit: int) -> Rows:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, select
 
 from storage.records import records, update_by_id
 from storage.schema import stations
@@ -30,6 +30,12 @@ class Station:
 
 def load(connection: Connection, ids: Collection[int] | None = None) -> list[Station]:
     return records(connection, Station, stations, *([] if ids is None else [stations.c.id.in_(ids)]))
+
+
+def directory(connection: Connection) -> list[tuple[str, int, str]]:
+    """Every station's name, id and zone."""
+    query = select(stations.c.name, stations.c.id, stations.c.zone)
+    return [(name, station_id, zone) for name, station_id, zone in connection.execute(query)]
 
 
 def add(connection: Connection, descriptions: Sequence[Mapping[str, Any]]) -> dict[str, int]:

@@ -32,7 +32,8 @@ def save_changes(connection: Connection, changes: Sequence[Change], sites: Itera
     alerts.save(connection, states, events)
     for change in changes:
         if change.notify:
-            log.warning("Alert %s: %s", change.event.replace("_", " "), describe_alert(change.alert))
+            level = logging.INFO if change.alert.state == "resolved" else logging.WARNING
+            log.log(level, "Alert (%s) %s", change.event.replace("_", " "), describe_alert(change.alert))
 
 
 def _columns(alert: Alert) -> dict[str, Any]:

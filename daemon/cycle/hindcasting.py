@@ -38,7 +38,7 @@ def hindcast(service: Service, tally: Tally) -> None:
         sites = load_sites(connection, [entry.station_id for entry in due])
         # Every station gets a few before any gets many.
         share = SERIES_PER_PASS // max(1, sum(len(site.steps) for site in sites.values()))
-        tuner, orders, counts, again = Tuner(service, now), list[Order](), dict[int, int](), {}
+        tuner, orders, counts, again = Tuner(service), list[Order](), dict[int, int](), {}
         for entry in due:
             if sum(len(order.keys) for order in orders) >= SERIES_PER_PASS or tuner.made >= TUNINGS_PER_PASS:
                 break
@@ -86,7 +86,7 @@ def _orders(
     if not origins:
         return []
     span = origins[-1] - settings.forecast.window + 1, origins[0]
-    history = load_history(connection, site, step, span, tuner.now, settings.catalogue)
+    history = load_history(connection, site, step, span, service.clock.now(), settings.catalogue)
     keys = {key for key, each in site.series.items() if each in own and each.hindcasts < numbers[-1]}
     return [Order(site, history, tuner.for_origin(step, origin), origin, keys, hindcast=True) for origin in origins]
 

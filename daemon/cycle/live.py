@@ -47,7 +47,7 @@ def forecast(service: Service, tally: Tally) -> None:
     with service.observing, service.database.read() as connection:
         now = service.clock.now()
         due = agenda.due(connection, Task.FORECAST, now)
-    tuner, objectives, silent, count = Tuner(service, now), Objectives(service.settings), [], 0
+    tuner, objectives, silent, count = Tuner(service), Objectives(service.settings), [], 0
     for batch in service.batches(due, STATIONS_AT_ONCE):
         with service.database.read() as connection:
             sites = load_sites(connection, [entry.station_id for entry in batch])
@@ -125,7 +125,7 @@ def _save(service: Service, connection: Connection, visits: Sequence[_Visit], fa
         if visit.grades:
             changes += review_forecast(visit.grades, site.zone, standing, service.settings.alerts, moment(now))
             chances[site.station.id] = {"p_exceed": float(visit.grades.p_exceed.max())}
-        elif all(reasons.get(each.id, each.not_forecast) for each in site.stepped()):
+        if all(reasons.get(each.id, each.not_forecast) for each in site.stepped()):
             chances[site.station.id] = {"p_exceed": None}
     series.advance(connection, progress)
     series.change(connection, {series_id: {"not_forecast": why} for series_id, why in reasons.items()})

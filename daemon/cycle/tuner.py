@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 class Tuner:
     """Lives for one pass of a job, over which the network is taken not to change."""
 
-    def __init__(self, service: Service, now: int) -> None:
-        self.service, self.now = service, now
+    def __init__(self, service: Service) -> None:
+        self.service = service
         self.made = 0
         self._first_steps: dict[Step, list[int]] = {}
         self._cutoffs: dict[tuple[Step, int], int] = {}
@@ -86,10 +86,11 @@ class Tuner:
 
     def _sample(self, sites: list[Site], step: Step, window: tuple[int, int]) -> dict[str, tuple[Series, ...]]:
         sample: dict[str, tuple[Series, ...]] = {}
+        now = self.service.clock.now()
         with self.service.database.read() as connection:
             for site in sites:
                 self.service.checkpoint()
-                history = load_history(connection, site, step, window, self.now, self.service.settings.catalogue)
+                history = load_history(connection, site, step, window, now, self.service.settings.catalogue)
                 station = history.stations.get(site.name, ())
                 if any(each.target and len(each.steps) for each in station):
                     sample[site.name] = station

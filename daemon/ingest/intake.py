@@ -78,9 +78,9 @@ class _Writer:
     def __init__(self, connection: Connection, settings: Settings, arrival: Arrival, now: int) -> None:
         self.connection, self.settings, self.arrival, self.now = connection, settings, arrival, now
         self.import_id = imports.begin(connection, arrival.source, arrival.name, now)
-        known = stations.load(connection)
-        self.zones = {station.name: station.zone for station in known}
-        self.station_ids = {station.name: station.id for station in known}
+        known = stations.directory(connection)
+        self.zones = {name: zone for name, _, zone in known}
+        self.station_ids = {name: station_id for name, station_id, _ in known}
         self.met: set[int] = set()
         self.extents: dict[tuple[int, str, str], _Extent] = {}
         self.first_before: dict[int, int] = {}
@@ -100,10 +100,7 @@ class _Writer:
         order = np.lexsort((times, ids[codes]))
         codes, times = codes[order], times[order]
 
-        rows = np.empty(len(frame), readings.ROW)
-        rows["series_id"], rows["time"] = ids[codes], times
-        for name in readings.CONTENT:
-            rows[name] = np.asarray(frame[name])[order]
+        rows = frame[readings.CONTENT].take(order).assign(series_id=ids[codes], time=times)
         maybe_stored = (times >= firsts[codes]) & (times <= lasts[codes])
         self.counts += readings.store(self.connection, self.import_id, rows, maybe_stored)
 
@@ -145,7 +142,7 @@ class _Writer:
             tunings.wear(self.connection, self.import_id, *span)
         assumed = [name for name in self.new_stations if "water_body" not in self.settings.station(name)]
         receipt = Receipt(
-            self.arrival.name, self.import_id, self.counts, self.report, *span, self.new_stations, assumed
+            self.arrival.name, self.import_id, self.counts, self.report, *span, self.now, self.new_stations, assumed
         )
         details = {"first_time": receipt.first_time, "last_time": receipt.last_time, "receipt": str(receipt)}
         imports.finish(self.connection, self.import_id, self.arrival.source, receipt.outcomes, **details)

@@ -8,6 +8,7 @@ from daemon.ingest.reader import Report
 from storage.readings import Counts
 
 NAMES_SHOWN = 8
+CLOCK_DRIFT_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Receipt:
     report: Report
     first_time: int
     last_time: int
+    received_at: int
     new_stations: Sequence[str]
     assumed_rivers: Sequence[str]
 
@@ -37,6 +39,8 @@ class Receipt:
             *(f"ignored {column}: {why}" for column, why in report.ignored.items()),
             *(f"rejected {rejection}" for rejection in report.rejections),
         ]
+        if self.last_time > self.received_at + CLOCK_DRIFT_SECONDS:
+            lines.append("some readings are dated in the future, and stay unseen until then; is the zone right?")
         if self.new_stations:
             lines.append(f"new stations: {name_some(self.new_stations)}")
         if self.assumed_rivers:

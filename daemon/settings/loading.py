@@ -43,6 +43,10 @@ def load_settings(path: Path | None = None) -> Settings:
     database = settings.database
     if "database" not in overrides and "://" not in database:
         database = str(file.parent / Path(database).expanduser())
+    if inbox.folder.resolve() in (file.resolve().parent, Path(database.removeprefix("sqlite:///")).resolve().parent):
+        raise InputError(
+            f"{file}: the inbox must not hold the database or the settings, since every file in it is moved aside."
+        )
     return settings.model_copy(update={"database": database, "inbox": inbox})
 
 

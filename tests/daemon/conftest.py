@@ -1,0 +1,73 @@
+"""An installation in a temporary folder, driven one pass at a time on a clock that the test sets."""
+
+import sqlite3
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from daemon import running
+from daemon.clock import Clock
+from daemon.ingest.intake import Arrival, take
+from daemon.ingest.options import ReadOptions
+from daemon.settings.loading import OVERRIDES, load_settings
+from daemon.web.metrics import DatabaseCollector
+from storage.database import open_database
+
+
+@dataclass
+class Installation:
+    folder: Path
+
+    def configure(self, top="", inbox="", forecast="hindcasts = 0", rest=""):
+        text = f'{top}\n[inbox]\ntimezone = "UTC"\n{inbox or "settle_seconds = 0"}\n[forecast]\n{forecast}\n{rest}'
+        (self.folder / "limnocast.toml").write_text(text, encoding="utf-8")
+
+    @property
+    def settings(self):
+        return load_settings(self.folder / "limnocast.toml")
+
+    @staticmethod
+    def daily(values, start="2024-01-01", station="Weir", parameter="ammonia_nitrogen", every="D"):
+        times = pd.date_range(start, periods=len(values), freq=every)
+        return pd.DataFrame({"station": station, "time": times, "parameter": parameter, "value": values})
+
+    def ingest(self, *tables, at="2030-01-01", zone="UTC", **options):
+        text = tables[0] if isinstance(tables[0], str) else pd.concat(tables).to_csv(index=False)
+        arrival = Arrival(text.encode(), "file.csv", "command", ReadOptions(timezone=zone))
+        with open_database(self.settings.database) as database:
+            return take(database, self.settings, arrival, int(pd.Timestamp(at, tz="UTC").timestamp()), **options)
+
+    @contextmanager
+    def service(self, at):
+        with running.start(self.settings, Clock(pd.Timestamp(at, tz="UTC").to_pydatetime(), 0)) as service:
+            yield service
+
+    def run(self, at):
+        with self.service(at) as service:
+            return running.run_once(service)
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self.settings.database)) as connection:
+            return connection.execute(query).fetchall()
+
+    def column(self, query):
+        return [row[0] for row in self.rows(query)]
+
+    def metric(self, name, **labels):
+        with open_database(self.settings.database) as database:
+            samples = [sample for family in DatabaseCollector(database).collect() for sample in family.samples]
+        return [s.value for s in samples if s.name == f"limnocast_{name}" and labels.items() <= s.labels.items()]
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    for variable in OVERRIDES.values():
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "inbox").mkdir()
+    installation = Installation(tmp_path)
+    installation.configure()
+    return installation

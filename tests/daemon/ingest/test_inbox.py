@@ -1,0 +1,72 @@
+import sys
+
+import pytest
+
+from daemon.ingest import intake
+from daemon.scheduler import Runner
+
+GOOD = "station,time,ph\nWeir,2024-01-01,7.1\n"
+
+
+def collect(home):
+    with home.service("2024-02-01") as service:
+        assert Runner(service).run(["inbox"])
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir() if path.is_file())
+
+
+def test_a_bad_file_is_kept_with_its_reason_and_the_rest_go_on(home):
+    inbox = home.folder / "inbox"
+    (inbox / "a.csv").write_text("nothing of use\n")
+    (inbox / "b.csv").write_text(GOOD)
+    collect(home)
+    assert (names(inbox), names(inbox / "done")) == ([], ["b.csv", "b.csv.receipt.txt"])
+    assert (inbox / "rejected/a.csv").read_text() == "nothing of use\n"
+    assert "a.csv: no header" in (inbox / "rejected/a.csv.reason.txt").read_text()
+    assert home.column("SELECT value FROM readings") == [7.1]
+
+
+def test_a_name_that_comes_again_overwrites_nothing(home):
+    for value in ("7.1", "7.2", "7.3"):
+        (home.folder / "inbox/log.csv").write_text(GOOD.replace("7.1", value))
+        collect(home)
+    assert sorted(path.read_text()[-4:-1] for path in home.folder.glob("inbox/done/*.csv")) == ["7.1", "7.2", "7.3"]
+
+
+def test_a_file_that_was_only_just_written_waits(home):
+    home.configure(inbox="settle_seconds = 60")
+    (home.folder / "inbox/a.csv").write_text(GOOD)
+    collect(home)
+    assert names(home.folder / "inbox") == ["a.csv"]
+
+
+def test_temporary_names_are_left_alone(home):
+    for name in (".a.csv.Xy12", "a.csv.part"):
+        (home.folder / "inbox" / name).write_text(GOOD)
+    collect(home)
+    assert names(home.folder / "inbox") == [".a.csv.Xy12", "a.csv.part"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open for writing")
+def test_a_file_is_not_taken_while_its_writer_has_it_open(home):
+    with (home.folder / "inbox/a.csv").open("w") as file:
+        print(GOOD + "Weir,2024-01-02,7", end="", file=file, flush=True)
+        collect(home)
+        print(".5", file=file)
+    collect(home)
+    assert (home.column("SELECT value FROM readings"), home.rows("SELECT * FROM revisions")) == ([7.1, 7.5], [])
+
+
+def test_a_file_that_grows_while_it_is_read_is_left_for_later(home, monkeypatch):
+    path, read = home.folder / "inbox/a.csv", intake.read
+
+    def read_then_grow(*arguments):
+        yield from read(*arguments)
+        path.write_text(GOOD + "Weir,2024-01-02,7.5\n")
+
+    path.write_text(GOOD)
+    monkeypatch.setattr(intake, "read", read_then_grow)
+    collect(home)
+    assert (path.exists(), home.rows("SELECT * FROM readings")) == (True, [])

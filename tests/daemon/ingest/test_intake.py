@@ -1,0 +1,80 @@
+import pytest
+
+from daemon.ingest.reader import Batch
+from forecasting.errors import InputError
+from storage.readings import Counts
+
+VALUES = "SELECT value FROM readings ORDER BY series_id, time"
+
+
+def test_the_same_value_is_unchanged_and_another_is_a_revision_that_keeps_the_old(home):
+    assert home.ingest(home.daily([1, 2, 3])).counts == Counts(new=3)
+    assert home.ingest(home.daily([2, 9, 4], "2024-01-02")).counts == Counts(new=1, unchanged=1, revised=1)
+    assert home.rows("SELECT value, import_id FROM readings") == [(1, 1), (2, 1), (9, 2), (4, 2)]
+    assert home.rows("SELECT value, import_id, replaced_by FROM revisions") == [(3, 1, 2)]
+    assert home.metric("readings_total", source="command", outcome="new") == [4]
+
+
+def test_late_and_unsorted_rows_fill_their_gaps(home):
+    table = home.daily([1, 2, 3, 4, 5])
+    home.ingest(table.iloc[[3, 1]])
+    assert home.ingest(table.iloc[[4, 0, 2]]).counts == Counts(new=3)
+    assert home.column(VALUES) == [1, 2, 3, 4, 5]
+
+
+def test_of_two_values_in_one_file_the_last_stands_and_the_file_again_changes_nothing(home):
+    tables = home.daily([1]), home.daily([2])
+    home.ingest(*tables)
+    revisions = home.rows("SELECT * FROM revisions")
+    assert home.ingest(*tables).counts.revised == 0
+    assert (home.column(VALUES), home.rows("SELECT * FROM revisions")) == ([2], revisions)
+
+
+def test_a_repeat_in_a_later_batch_of_the_same_file_is_met(home):
+    def twice(batches):
+        for batch in batches:
+            yield batch
+            yield Batch(batch.readings.assign(value=[1.0, 5.0]), batch.report)
+
+    assert home.ingest(home.daily([1, 2]), watch=twice).counts == Counts(new=2, unchanged=1, revised=1)
+
+
+def test_a_value_below_detection_differs_from_the_same_number(home):
+    home.ingest(home.daily(["0.05", "ND"]))
+    assert home.ingest(home.daily(["<0.05", "ND"])).counts == Counts(unchanged=1, revised=1)
+    assert home.rows("SELECT value, censored FROM readings") == [(0.05, "<"), (None, "<")]
+
+
+def test_a_file_that_fails_far_down_leaves_nothing_but_its_reason(home):
+    def failing(batches):
+        yield from batches
+        raise InputError("file.csv: cut short.")
+
+    with pytest.raises(InputError):
+        home.ingest(home.daily([1, 2]), watch=failing)
+    assert (home.column(VALUES), home.rows("SELECT * FROM stations")) == ([], [])
+    assert home.column("SELECT error FROM imports") == ["file.csv: cut short."]
+
+
+def test_a_dry_run_counts_and_stores_nothing(home):
+    home.ingest(home.daily([1]))
+    assert home.ingest(home.daily([1, 2]), dry_run=True).counts == Counts(new=1, unchanged=1)
+    assert home.column(VALUES) == [1]
+
+
+def test_a_station_keeps_the_zone_of_its_first_file(home):
+    home.ingest(home.daily([1]), zone="Asia/Shanghai")
+    home.ingest(home.daily([2], "2024-01-02"), zone=None)
+    assert home.column("SELECT time FROM reading_rows") == ["2023-12-31T16:00:00Z", "2024-01-01T16:00:00Z"]
+
+
+def test_the_receipt_names_new_stations_and_an_assumed_water_body(home):
+    home.configure(rest='[stations.Mere]\nwater_body = "lake"')
+    receipt = str(home.ingest(home.daily([1]), home.daily([1], station="Mere")))
+    assert "new stations: Mere, Weir" in receipt
+    assert "assumed to be on rivers: Weir" in receipt
+
+
+def test_the_receipt_points_out_readings_in_the_future(home):
+    assert "dated in the future" in str(home.ingest(home.daily([1, 2]), at="2024-01-01"))
+    assert "dated in the future" not in str(home.ingest(home.daily([1, 2]), at="2024-01-02"))

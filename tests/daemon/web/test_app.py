@@ -1,0 +1,77 @@
+import socket
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from daemon.scheduler import Runner
+from daemon.web.server import serving
+from forecasting.errors import InputError
+
+LOOPBACK = 'listen = "127.0.0.1:0"'
+
+
+def get(url, **options):
+    return httpx.get(url, trust_env=False, verify=False, **options)
+
+
+def test_a_scrape_keeps_an_awkward_station_name_as_text(home):
+    home.configure(top=LOOPBACK)
+    home.ingest(home.daily([0.3, 0.3], station='a"b\\c 湖'))
+    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+        Runner(service).run(["observe"])
+        families = {family.name: family for family in text_string_to_metric_families(get(f"{address}/metrics").text)}
+    assert [(s.labels, s.value) for s in families["limnocast_station_grade"].samples] == [({"station": 'a"b\\c 湖'}, 2)]
+
+
+def test_health_names_a_job_that_is_failing(home):
+    home.configure(top=LOOPBACK)
+    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+        assert get(f"{address}/healthz").status_code == 200
+        (home.folder / "inbox").rmdir()
+        Runner(service).run()
+        answer = get(f"{address}/healthz")
+    assert (answer.status_code, answer.json()["failing"]) == (503, ["inbox"])
+
+
+def test_listening_beyond_loopback_without_a_token_is_refused(home):
+    home.configure(top='listen = "0.0.0.0:0"')
+    with (
+        home.service("2024-01-02") as service,
+        pytest.raises(InputError, match="LIMNOCAST_TOKEN"),
+        serving(service.database, service.settings),
+    ):
+        pass
+
+
+def test_where_reading_is_not_open_it_needs_the_token(home, monkeypatch):
+    home.configure(top=f'{LOOPBACK}\ntoken = "hush"')
+    monkeypatch.setattr(type(home.settings), "reading_is_open", False)
+    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+        offers = [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer hush"}]
+        assert [get(f"{address}/metrics", headers=offer).status_code for offer in offers] == [401, 401, 200]
+
+
+@pytest.mark.parametrize(
+    ("top", "is_open"),
+    [
+        ("", True),
+        ('listen = "[::1]:1"', True),
+        ('listen = "gauge:1"', False),
+        ('listen = "gauge:1"\npublic = true', True),
+    ],
+)
+def test_reading_is_open_on_loopback_or_when_public(home, top, is_open):
+    home.configure(top=top)
+    assert home.settings.reading_is_open is is_open
+
+
+def test_a_busy_port_is_a_clear_error(home):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        home.configure(top=f'listen = "127.0.0.1:{other.getsockname()[1]}"')
+        with (
+            home.service("2024-01-02") as service,
+            pytest.raises(InputError, match=r"Cannot listen on 127\.0\.0\.1:\d+: Address already in use\."),
+            serving(service.database, service.settings),
+        ):
+            pass

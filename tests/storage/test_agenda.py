@@ -1,0 +1,31 @@
+import pytest
+
+from storage import agenda, stations
+from storage.agenda import Task
+from storage.database import open_database
+
+WEIR = {"name": "Weir", "zone": "UTC", "standard": "gb3838", "water_body": "river", "target": "III"}
+
+
+@pytest.fixture
+def connection(tmp_path):
+    with open_database(str(tmp_path / "test.db")) as database, database.write() as connection:
+        stations.add(connection, [WEIR | {"water_body_assumed": True, "from_settings": []}])
+        agenda.call(connection, Task.SCORE, [1])
+        yield connection
+
+
+def test_a_settled_task_is_next_due_at_its_time(connection):
+    agenda.settle(connection, Task.SCORE, dict.fromkeys(agenda.due(connection, Task.SCORE, 100), 200))
+    assert [len(agenda.due(connection, Task.SCORE, now)) for now in (199, 200)] == [0, 1]
+
+
+def test_a_task_called_for_while_it_was_being_done_stays_due(connection):
+    in_hand = agenda.due(connection, Task.SCORE, 100)
+    agenda.call(connection, Task.SCORE, [1])
+    agenda.settle(connection, Task.SCORE, dict.fromkeys(in_hand))
+    assert len(agenda.due(connection, Task.SCORE, 100)) == 1
+
+
+def test_a_call_is_due_on_a_clock_before_1970_too(connection):
+    assert len(agenda.due(connection, Task.SCORE, -(10**9))) == 1
