@@ -12,7 +12,7 @@ from forecasting.models.problem import Arrays, CannotFitError, Problem
 from forecasting.parameters import Parameter
 from forecasting.settings import ENSEMBLE, ForecastSettings
 
-SHARES = np.array([model.share for model in MEMBERS.values()])
+HALF_TRUST_SERIES = 16
 EVERY_PARAMETER = "*"
 
 Learnt = Mapping[str, Arrays]  # by model
@@ -32,7 +32,8 @@ def family(parameter: Parameter) -> str:
 
 
 def needed_members(settings: ForecastSettings) -> list[str]:
-    return [name for name in MEMBERS if name in settings.models or ENSEMBLE in settings.models]
+    blended = ENSEMBLE in settings.models
+    return [name for name, model in MEMBERS.items() if name in settings.models or (blended and model.share)]
 
 
 def ask_members(problem: Problem, learnt: Learnt) -> Answers:
@@ -56,7 +57,14 @@ def ask_members(problem: Problem, learnt: Learnt) -> Answers:
     return Answers(changes, failures, plain, plain)
 
 
+def starting_weights(series: int) -> Floats:
+    """The members' shares in a network of this many series."""
+    trust = series / (series + HALF_TRUST_SERIES)
+    shares = np.array([model.share * (trust if model.pooled else 1) for model in MEMBERS.values()])
+    return np.asarray(shares / shares.sum())
+
+
 def weights_for(parameter: str, learnt: Learnt) -> Floats:
     """The blend's weights: the parameter's own, else its family's, else the members' starting shares."""
     arrays = learnt.get("weights", {})
-    return arrays.get(parameter, arrays.get(EVERY_PARAMETER, SHARES))
+    return arrays.get(parameter, arrays.get(EVERY_PARAMETER, starting_weights(1)))

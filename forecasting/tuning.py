@@ -10,7 +10,15 @@ import numpy as np
 from forecasting.arrays import Floats
 from forecasting.blending import blend, fit_weights
 from forecasting.cutoffs import TUNING_STATIONS, tuning_order
-from forecasting.ensemble import EVERY_PARAMETER, SHARES, Learnt, ask_members, family, needed_members, weights_for
+from forecasting.ensemble import (
+    EVERY_PARAMETER,
+    Learnt,
+    ask_members,
+    family,
+    needed_members,
+    starting_weights,
+    weights_for,
+)
 from forecasting.features.design import Design, station_designs
 from forecasting.history import History
 from forecasting.intervals import calibrate
@@ -55,7 +63,7 @@ def _tune_family(designs: Sequence[Design], settings: ForecastSettings) -> Learn
     """Fit without the latest steps, weigh and calibrate the members on those, then fit on everything."""
     problems = _hold_out(designs, settings)
     learnt = _tune_members(problems, {}, settings)
-    validation = _validate([problem for problem in problems if len(problem.origins)], learnt, settings)
+    validation = _validate(problems, learnt, settings)
     whole = [replace(problem, until=problem.design.last, origins=problem.origins[:0]) for problem in problems]
     return validation | _tune_members(whole, learnt, settings)
 
@@ -79,8 +87,9 @@ def _tune_members(problems: Sequence[Problem], earlier: Learnt, settings: Foreca
     return {name: tuner(problems, earlier.get(name, {})) for name, tuner in tuners.items() if tuner}
 
 
-def _validate(problems: Sequence[Problem], learnt: Learnt, settings: ForecastSettings) -> dict[str, Arrays]:
+def _validate(sample: Sequence[Problem], learnt: Learnt, settings: ForecastSettings) -> dict[str, Arrays]:
     """The blend's weights, and each model's interval factors."""
+    problems = [problem for problem in sample if len(problem.origins)]
     if not problems:
         return {}
     answers = [ask_members(problem, learnt) for problem in problems]
@@ -97,7 +106,7 @@ def _validate(problems: Sequence[Problem], learnt: Learnt, settings: ForecastSet
 
     names = np.concatenate([[p.design.track.series.key.parameter] * len(p.origins) for p in problems])
     importance = np.concatenate([problem.design.importance(problem.origins) for problem in problems])
-    common = fit_weights(forecasts, changes, importance, np.tile(SHARES, (changes.shape[1], 1)))
+    common = fit_weights(forecasts, changes, importance, np.tile(starting_weights(len(sample)), (changes.shape[1], 1)))
     weights: dict[str, Floats] = {EVERY_PARAMETER: common}
     for name in np.unique(names):
         own = names == name

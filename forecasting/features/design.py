@@ -108,6 +108,14 @@ class Design:
         character = _table(inputs.rank_distances(self.track), inputs.temper(self.track, self.curves))
         return np.hstack([self.season, self.lags, character, self.weather])
 
+    @cached_property
+    def local_features(self) -> Floats:
+        """What a model of this series alone learns from."""
+        blocks = [self.lags, self.season, self.weather[:, self.weather.any(axis=0)], self.neighbours / 2]
+        if self.step.seconds < DAY:
+            blocks.append(_table(inputs.harmonics(self.track, self.step)))
+        return np.hstack(blocks)
+
     def _ahead(self, path: Floats, rows: Ints) -> Floats:
         later = _windows(path, self.leads + 1)[rows, 1:]
         return np.asarray((later - path[rows, None]) / self.track.scale[rows, None], dtype=np.float32)

@@ -10,6 +10,8 @@ from forecasting.steps import DAY, HOUR, YEAR, Step
 LAGS = (1, 2, 3, 4, 6, 9, 12)
 # How many recent values, and which of their quantiles.
 RANKS = {3: (0.5,), 7: (0, 0.5, 1), 21: (0, 0.25, 0.5, 0.75, 1), 63: (0.1, 0.5, 0.9)}
+# S1, S2, M2, K1, O1, N2 and M4
+HARMONIC_HOURS = (24, 12, 12.4206012, 23.9344697, 25.8193387, 12.6583475, 6.2103006)
 
 
 def lag_distances(track: Track, step: Step) -> Floats:
@@ -36,6 +38,13 @@ def season(track: Track, step: Step, leads: int) -> Floats:
     of_year = _clock(seconds, YEAR)
     rows = [of_year, of_year * amplitude / 2, np.array([*ahead, 0.3 * profile[:size]]) / track.scale]
     return np.vstack([*rows, _clock(seconds, DAY)] if step.seconds < DAY else rows)
+
+
+def harmonics(track: Track, step: Step) -> Floats:
+    """Below a day, waves of fixed size at the periods of the sun and the main tides; their phases are the station's."""
+    seconds = (track.first + np.arange(len(track.level))) * float(step.seconds)
+    waves = [_clock(seconds, hours * HOUR) for hours in HARMONIC_HOURS if hours * HOUR > 2 * step.seconds]
+    return np.asarray(np.vstack(waves) * np.minimum(np.median(track.scale) / track.scale, 4))
 
 
 def temper(track: Track, curves: Floats) -> Floats:
@@ -71,6 +80,6 @@ def temper(track: Track, curves: Floats) -> Floats:
     return np.array(rows)
 
 
-def _clock(seconds: Floats, period: int) -> Floats:
+def _clock(seconds: Floats, period: float) -> Floats:
     angle = (seconds % period * (2 * np.pi / period)).astype(np.float32)
     return np.array([np.cos(angle), np.sin(angle)])

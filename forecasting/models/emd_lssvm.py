@@ -14,16 +14,16 @@ from forecasting.learning.lssvm import Dual, fit_robustly, predict
 from forecasting.models.problem import Arrays, Problem
 from forecasting.settings import ForecastSettings
 
-LENGTH = 48
+LENGTH = 32
 MODES = 3
 SIFTS = 2
-ROWS = 240
+ROWS = 300
 FEWEST_ROWS = 8
 TAPS = np.array([1, 2, 4])  # steps from a component's end, counting the end as 1
 GAMMA = 0.3
-RBF_WEIGHT = 0.01
-LINEAR_WEIGHT = 0.01
-CONTEXT_WEIGHT = 0.01
+RBF_WEIGHT = 0.02
+LINEAR_WEIGHT = 0.005
+CONTEXT_WEIGHT = 0.02
 REVERSION = 0.4
 
 

@@ -13,13 +13,13 @@ from forecasting.learning.svr import fit_svr
 from forecasting.models.problem import Arrays, CannotFitError, Problem
 from forecasting.settings import ForecastSettings
 
-ROWS = 240
+ROWS = 320
 FEWEST_ROWS = 8
-GAMMAS = (0.3, 2.0)
+GAMMAS = (0.1, 0.6)
 DEGREES = (1, 2)
-COST = 0.5
-EPSILON = 0.1
-TOLERANCE = 0.05
+COST = 1.0
+EPSILON = 0.4
+TOLERANCE = 0.2
 INPUT_SCALE = 0.2
 SEARCH_SERIES = 6
 POPULATION = 6
@@ -88,7 +88,9 @@ class _Recursion:
 
     def run(self, genes: Floats) -> Floats:
         kernel, cost = _express(genes)
-        coefficients = fit_svr(kernel(self._inputs, self._inputs), self._targets, cost, EPSILON, TOLERANCE)
+        size = float(np.abs(self._targets).mean()) + 1e-9
+        matrix = kernel(self._inputs, self._inputs)
+        coefficients = size * fit_svr(matrix, self._targets / size, cost, EPSILON, TOLERANCE)
         path = np.hstack([self._windows, np.empty_like(self._curves[:, 0])])
         for lead in range(self._design.leads):
             inputs = self._input(path[:, lead : lead + LENGTH], self._curves[:, :, lead])

@@ -13,7 +13,7 @@ from forecasting.models import pool
 from forecasting.models.problem import Arrays, Problem
 
 ROWS = 50_000
-STEPS = 1200
+STEPS = 1600
 MOST_EPOCHS = 15
 MEDIAN = LEVELS.index(0.5)
 _LEVELS = np.array(LEVELS)

@@ -57,9 +57,7 @@ class Problem:
     @cached_property
     def _local(self) -> tuple[Ints, Floats, Primal, Floats]:
         design, rows = self.design, self.sample(LOCAL_ROWS, FEWEST_LOCAL_ROWS)
-        both = np.concatenate([rows, self.origins])
-        weather = design.weather[:, design.weather.any(axis=0)]
-        features = np.hstack([block[both] for block in (design.lags, design.season, weather, design.neighbours)])
+        features = design.local_features[np.concatenate([rows, self.origins])]
         features -= features[: len(rows)].mean(axis=0)
         system = Primal(features[: len(rows)], design.importance(rows), LOCAL_PENALTY, LOCAL_PENALTY)
         return rows, design.changes(rows, self.until), system, features[len(rows) :]
@@ -73,3 +71,4 @@ class Model:
     share: float  # of the ensemble, before validation has a say
     tune: Callable[[Sequence[Problem], Arrays], Arrays] | None = None
     describe: Callable[[Arrays, ForecastSettings], Mapping[str, float | str]] = lambda arrays, settings: {}
+    pooled: bool = False  # learns across series, so its share shrinks when they are few
