@@ -1,6 +1,8 @@
 """The daemon from start to stop."""
 
+import ctypes
 import logging
+import platform
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +21,7 @@ from storage.database import open_database
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 @contextmanager
@@ -36,8 +39,15 @@ def start(settings: Settings, clock: Clock, stopping: threading.Event | None = N
                 log.warning("The database has run until %s, which is ahead of this machine's clock", show(ran_until))
             inbox.prepare(settings.inbox)
             apply_settings(connection, settings)
+        _share_one_heap()
         with local_pool(settings.forecast.workers) as pool:
             yield Service(database, settings, clock, pool, stopping or threading.Event())
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each would keep what its largest tuning once needed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def run_once(service: Service) -> bool:
