@@ -14,7 +14,8 @@ from daemon.clock import Clock
 from daemon.ingest.intake import Arrival, take
 from daemon.ingest.options import ReadOptions
 from daemon.settings.loading import load_settings
-from daemon.settings.model import Settings, split_address
+from daemon.settings.model import Settings
+from daemon.settings.section import split_address
 from daemon.simulation import LAKES, STATIONS, simulate_network
 from forecasting.steps import DAY
 from storage import alerts, jobs, scores

@@ -1,4 +1,4 @@
-"""The jobs, in two lanes, so that new readings and their alerts never wait for retraining."""
+"""The jobs, in lanes, so that new readings and their alerts never wait for retraining."""
 
 import logging
 import time
@@ -9,10 +9,14 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from daemon.cycle.deriving import derive
+from daemon.cycle.flagging import flag
 from daemon.cycle.hindcasting import hindcast
 from daemon.cycle.live import forecast
 from daemon.cycle.observing import observe
 from daemon.cycle.scoring import score
+from daemon.cycle.watching import watch
+from daemon.delivery.sending import deliver
 from daemon.ingest.sources.inbox import collect
 from daemon.service import Service, Stopping, Tally
 from storage import jobs
@@ -21,12 +25,16 @@ log = logging.getLogger(__name__)
 
 JOBS: dict[str, Callable[[Service, Tally], None]] = {
     "inbox": collect,
+    "derive": derive,
     "observe": observe,
+    "flag": flag,
     "forecast": forecast,
     "hindcast": hindcast,
     "score": score,
+    "watch": watch,
+    "deliver": deliver,
 }
-LANES = (("inbox", "observe"), ("forecast", "hindcast", "score"))
+LANES = (("inbox", "derive", "observe", "flag", "watch"), ("forecast", "hindcast", "score"), ("deliver",))
 TICK_SECONDS = 0.5
 # An idle job says that it is alive this often, and a failing one is tried again this often.
 HEARTBEAT_SECONDS = 15

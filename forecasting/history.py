@@ -87,7 +87,7 @@ def build_history(
         rows = rows[np.argsort(instants[rows], kind="stable")]
         numbers, slots, counts = np.unique(indices_in[zone][rows], return_inverse=True, return_counts=True)
         parameter = describe(key.parameter, parameters)
-        totals = np.bincount(slots, values[rows], minlength=len(numbers))
+        totals = np.bincount(slots, values[rows], minlength=len(numbers)).astype(float)
         series = Series(key, parameter, numbers, totals if parameter.summed else totals / counts, steps[key] == step)
         stations.setdefault(key.station, []).append(series)
     return History(step, {name: tuple(series) for name, series in stations.items()})

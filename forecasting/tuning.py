@@ -35,7 +35,7 @@ VALIDATION_ORIGINS = 32  # for each series
 
 def tune(history: History, cutoff: int, settings: ForecastSettings) -> Tuned:
     """Learn from the window that ends at the cutoff. Nothing later is seen."""
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     for name, designs in _sample(history, cutoff, settings).items():
         if any(settings.wants(design.track.series.key.parameter) for design in designs):
             for part, learnt in _tune_family(designs, settings).items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, case, select, update
 
 from storage.dialects import upsert
-from storage.schema import agenda
+from storage.schema.jobs import agenda
 
 AT_ONCE = -(2**62)
 

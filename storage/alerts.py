@@ -8,7 +8,8 @@ from sqlalchemy import Connection, func, insert, select
 
 from storage.dialects import upsert
 from storage.records import frames
-from storage.schema import alert_events, alerts, stations
+from storage.schema.alerts import alert_events, alerts
+from storage.schema.stations import stations
 
 COLUMNS = [column.name for column in alerts.c if column.name not in ("station_id", "document")]
 TIMES = ["opened_at", "resolved_at", "time"]

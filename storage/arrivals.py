@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
 from storage import readings
-from storage.schema import arrivals
+from storage.schema.readings import arrivals
 
 
 def add(connection: Connection, import_id: int, spans: Mapping[int, tuple[int, int]]) -> None:

@@ -13,7 +13,9 @@ from storage.dialects import upsert
 from storage.packing import BYTES, unpack
 from storage.readings import to_times
 from storage.records import frame, frames, records, update_by_id
-from storage.schema import QUANTILES, forecasts, grade_forecasts, runs, series, stations
+from storage.schema.columns import QUANTILES
+from storage.schema.forecasts import forecasts, grade_forecasts, runs
+from storage.schema.stations import series, stations
 
 LEAD_BYTES = BYTES * len(QUANTILES)
 EXPORTED_AT_ONCE = 2000

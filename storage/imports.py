@@ -7,7 +7,7 @@ from sqlalchemy import Connection, insert, select
 
 from storage.dialects import upsert
 from storage.records import update_by_id
-from storage.schema import imports, reading_totals
+from storage.schema.readings import imports, reading_totals
 
 
 def begin(connection: Connection, source: str, name: str, now: int, error: str | None = None) -> int:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from storage.dialects import upsert
 from storage.records import records
-from storage.schema import facts, jobs
+from storage.schema.jobs import facts, jobs
 
 RAN_UNTIL = "ran_until"
 

@@ -24,7 +24,8 @@ from sqlalchemy import (
 )
 
 from storage.dialects import bulk_insert, bulk_select
-from storage.schema import imports, readings, revisions, series, staged
+from storage.schema.readings import imports, readings, revisions, staged
+from storage.schema.stations import series
 
 # Readings come back from the driver as record arrays, with times in seconds since 1970.
 ROW = np.dtype([("series_id", "i8"), ("time", "i8"), ("value", "f8"), ("censored", "O"), ("flag", "O")])

@@ -8,7 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, case, func, 
 
 from storage.dialects import upsert
 from storage.records import frame, frames
-from storage.schema import SUMS, score_summaries, scores, series, stations
+from storage.schema.columns import SUMS
+from storage.schema.forecasts import score_summaries, scores
+from storage.schema.stations import series, stations
 
 LABELS = ["parameter", "step", "model", "lead"]
 RECENT = ["mae", "rmse", "bias", "coverage", "skill"]

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, insert, update
 
 from storage.records import records, update_by_id
-from storage.schema import series, step_changes
+from storage.schema.stations import series, step_changes
 
 
 @dataclass(frozen=True)

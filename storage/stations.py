@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, select
 
 from storage.records import records, update_by_id
-from storage.schema import stations
+from storage.schema.stations import stations
 
 
 @dataclass(frozen=True)

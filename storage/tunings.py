@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, insert, select, update
 
 from storage import readings
-from storage.schema import tunings
+from storage.schema.forecasts import tunings
 
 KEPT_PER_STEP = 16
 STALE_SHARE = 0.02

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from storage.dialects import sql_byte, sql_each, sql_element, sql_time
 from storage.packing import BYTES, EXPONENT_OFFSET, EXPONENTS, MANTISSA_OFFSET
-from storage.schema import QUANTILES
+from storage.schema.columns import QUANTILES
 
 GRADE_COLUMNS = [
     *("grade", "p_exceed", "p_I", "p_II", "p_III", "p_IV", "p_V", "p_worse_than_V"),

@@ -2,16 +2,16 @@
 
 import ipaddress
 import math
-import re
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from daemon.ingest.formats.zones import zone_name
-from daemon.ingest.options import ReadOptions
+from daemon.settings.delivery import Delivery
+from daemon.settings.derived import Derived
+from daemon.settings.section import Address, Reading, Section, Zone, checked, split_address
+from daemon.settings.sources import Sources
 from forecasting.alerts.rules import AlertRules
 from forecasting.errors import InputError
 from forecasting.grading.objectives import build_objective
@@ -20,70 +20,18 @@ from forecasting.settings import ENSEMBLE, MAX_HORIZON, MAX_WINDOW, MIN_WINDOW, 
 from forecasting.steps import STEPS, Step, parse_step
 
 
-def split_address(address: str) -> tuple[str, int]:
-    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([^:\s\[\]]+)):([0-9]{1,5})", address)
-    if not match or int(match[3]) > 65535:
-        raise InputError("write host:port, such as 127.0.0.1:8470 or [::1]:8470.")
-    return match[1] or match[2], int(match[3])
-
-
-def _checked(check: Callable[[str], str]) -> AfterValidator:
-    """Pydantic says which key a ValueError belongs to."""
-
-    def validate(text: str) -> str:
-        try:
-            return check(text)
-        except InputError as error:
-            raise ValueError(str(error)) from None
-
-    return AfterValidator(validate)
-
-
-def _zone(text: str) -> str:
-    if name := zone_name(text):
-        return name
-    raise InputError(f'"{text}" is not a zone such as Asia/Shanghai or +08:00.')
-
-
 def _model(name: str) -> str:
     if name in MODELS:
         return name
     raise InputError(f'"{name}" is not a model. Use {", ".join(MODELS)}.')
 
 
-def _address(text: str) -> str:
-    split_address(text)
-    return text
-
-
 def _for_every_step(horizon: Any) -> Any:
     return horizon if isinstance(horizon, dict) else dict.fromkeys(STEPS, horizon)
 
 
-Zone = Annotated[str, _checked(_zone)]
-StepName = Annotated[str, _checked(lambda text: parse_step(text).name)]
+StepName = Annotated[str, checked(lambda text: parse_step(text).name)]
 Horizons = Annotated[dict[StepName, Annotated[int, Field(ge=1, le=MAX_HORIZON)]], BeforeValidator(_for_every_step)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
-
-
-class Reading(Section):
-    """How a source's files are read: the options of `ingest`."""
-
-    station: str | None = None
-    channel: str = ""
-    timezone: Zone | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    year: int | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    missing: tuple[str, ...] = ()
-    columns: dict[str, str] = {}
-
-    def read_options(self) -> ReadOptions:
-        return ReadOptions(**{name: getattr(self, name) for name in Reading.model_fields})
 
 
 class Inbox(Reading):
@@ -96,7 +44,7 @@ class Forecasting(Section):
     horizon: Horizons = {}
     window: int = Field(default=ForecastSettings.window, ge=MIN_WINDOW, le=MAX_WINDOW)
     decomposer: Literal["compiled", "pyemd"] = ForecastSettings.decomposer
-    models: tuple[Annotated[str, _checked(_model)], ...] = MODELS
+    models: tuple[Annotated[str, checked(_model)], ...] = MODELS
     hindcasts: int = Field(default=30, ge=0, le=1000)
     workers: int | None = Field(default=None, ge=1, le=256)
 
@@ -134,10 +82,13 @@ class ExtraParameter(Section):
 
 class Settings(Section):
     database: str = Field(default="limnocast.db", min_length=1)
-    listen: Annotated[str, _checked(_address)] = "127.0.0.1:8470"
+    listen: Address = "127.0.0.1:8470"
     token: SecretStr | None = Field(default=None, min_length=1)
     public: bool = False
     inbox: Inbox = Inbox()
+    sources: Sources = Sources()
+    derived: Derived = Derived()
+    delivery: Delivery = Delivery()
     forecast: Forecasting = Forecasting()
     grading: Grading = Grading()
     alerts: AlertRules = AlertRules()

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from daemon.settings.model import Settings, split_address
+from daemon.settings.model import Settings
+from daemon.settings.section import split_address
 from daemon.web.access import refuse_unprotected
 from daemon.web.app import make_app
 from forecasting.errors import InputError

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg.lapack import dpotrf, dpotrs, spotrf, spotrs
 
 from forecasting.arrays import Floats
 
@@ -72,7 +72,7 @@ class _Cholesky:
     """LAPACK directly: SciPy's wrappers cost more than the solve on systems this small."""
 
     def __init__(self, matrix: Floats) -> None:
-        factorise, self._solve = get_lapack_funcs(("potrf", "potrs"), (matrix,))
+        factorise, self._solve = (dpotrf, dpotrs) if matrix.dtype == float else (spotrf, spotrs)
         self._lower, failed = factorise(matrix.T, lower=True, overwrite_a=True, clean=False)
         if failed:
             raise np.linalg.LinAlgError("the kernel matrix is not positive definite")

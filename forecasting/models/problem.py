@@ -43,7 +43,7 @@ class Problem:
         if count <= most:
             return self.rows
         ages = np.arange(most) + (count - most) * np.linspace(0, 1, most) ** 2
-        return self.rows[count - 1 - ages[::-1].astype(int)]
+        return self.rows.take(count - 1 - ages[::-1].astype(int))
 
     def localise(self, pooled: Callable[[Ints], Floats]) -> Floats:
         """A pooled model's forecast, corrected by a linear LSSVM on what it gets wrong at this series."""

@@ -10,6 +10,7 @@ from sqlalchemy.exc import IntegrityError
 from storage import jobs, migrations, schema
 from storage.database import open_database
 from storage.errors import UnusableDatabase
+from storage.schema.readings import readings
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_a_broken_reference_takes_its_whole_transaction_back(path):
     with open_database(str(path)) as database:
         with pytest.raises(IntegrityError), database.write() as connection:
             jobs.set_fact(connection, "half", "done")
-            connection.execute(insert(schema.readings), {"series_id": 1, "time": 0, "import_id": 1})
+            connection.execute(insert(readings), {"series_id": 1, "time": 0, "import_id": 1})
         with database.read() as connection:
             assert jobs.fact(connection, "half") is None
 

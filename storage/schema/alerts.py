@@ -1,0 +1,52 @@
+"""Alerts and their history."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from storage.schema.columns import Id, key, link, metadata, required
+
+# The columns are for queries. The whole state, which the state machine reads back, is in `document`.
+alerts = Table(
+    "alerts",
+    metadata,
+    key("id", Text),
+    link("station_id", "stations", nullable=True, index=True),
+    required("kind", Text),
+    required("severity", Text),
+    required("state", Text),
+    required("opened_at", BigInteger),
+    Column("resolved_at", BigInteger),
+    required("time", BigInteger),
+    required("parameter", Text),
+    required("channel", Text),
+    Column("value", Double),
+    Column("limit", Double),
+    Column("probability", Double),
+    Column("grade", Text),
+    required("unconfirmed", Boolean),
+    required("document", Text),
+    Index(None, "resolved_at", "station_id"),
+)
+
+alert_events = Table(
+    "alert_events",
+    metadata,
+    key("id", Id),
+    Column("alert_id", Text, ForeignKey("alerts.id"), nullable=False),
+    required("revision", Integer),
+    required("time", BigInteger),
+    required("event", Text),
+    required("notify", Boolean),
+    required("document", Text),
+    UniqueConstraint("alert_id", "revision"),
+)

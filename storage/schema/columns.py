@@ -1,0 +1,48 @@
+"""What the tables share."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Text,
+    text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+QUANTILES = ["q05", "q25", "q50", "q75", "q95"]
+SUMS = ["count", "absolute", "squared", "signed", "pinball", "covered", "paired_absolute", "persistence_absolute"]
+# SQLite numbers rows by itself only for a key that is spelt INTEGER.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def required(name: str, kind: Any, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=default)
+
+
+def key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True)
+
+
+def counter(name: str) -> Column[Any]:
+    return required(name, BigInteger, text("0"))
+
+
+def link(name: str, table: str, **options: Any) -> Column[Any]:
+    return Column(name, Id, ForeignKey(f"{table}.id"), **{"nullable": False, **options})
+
+
+def content() -> list[Column[Any]]:
+    return [Column("value", Double), required("censored", Text, ""), required("flag", Text, "")]

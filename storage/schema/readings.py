@@ -1,0 +1,72 @@
+"""Readings, and the imports that brought them."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Index,
+    MetaData,
+    Table,
+    Text,
+)
+
+from storage.schema.columns import Id, content, counter, key, link, metadata, required
+
+imports = Table(
+    "imports",
+    metadata,
+    key("id", Id),
+    required("source", Text),
+    required("name", Text),
+    required("received_at", BigInteger),
+    *map(counter, ("new", "unchanged", "revised", "missing", "rejected")),
+    Column("first_time", BigInteger),
+    Column("last_time", BigInteger),
+    Column("receipt", Text),
+    Column("error", Text),  # why it was refused
+)
+
+reading_totals = Table("reading_totals", metadata, key("source", Text), key("outcome", Text), counter("readings"))
+
+readings = Table(
+    "readings",
+    metadata,
+    link("series_id", "series", primary_key=True),
+    key("time", BigInteger),
+    *content(),
+    link("import_id", "imports"),
+    sqlite_with_rowid=False,
+)
+
+# What a reading was before.
+revisions = Table(
+    "revisions",
+    metadata,
+    key("id", Id),
+    link("series_id", "series"),
+    required("time", BigInteger),
+    *content(),
+    link("import_id", "imports"),
+    link("replaced_by", "imports", index=True),
+    Index(None, "series_id", "time"),
+)
+
+# Where an import left readings that have not yet been reviewed for alerts.
+arrivals = Table(
+    "arrivals",
+    metadata,
+    link("series_id", "series", primary_key=True),
+    link("import_id", "imports", primary_key=True),
+    required("first_time", BigInteger),
+    required("last_time", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# Each connection's own, and so no part of the schema: rows that may already be stored wait here to be compared.
+staged = Table(
+    "staged",
+    MetaData(),
+    required("series_id", BigInteger),
+    required("time", BigInteger),
+    *content(),
+    prefixes=["TEMPORARY"],
+)

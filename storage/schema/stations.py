@@ -1,0 +1,67 @@
+"""Stations and their series."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    false,
+)
+
+from storage.schema.columns import Id, counter, key, link, metadata, required
+
+stations = Table(
+    "stations",
+    metadata,
+    key("id", Id),
+    Column("name", Text, nullable=False, unique=True),
+    required("zone", Text),
+    required("standard", Text),
+    required("water_body", Text),
+    required("water_body_assumed", Boolean),
+    required("target", Text),
+    required("from_settings", JSON),  # the columns that the settings gave, which go back to their defaults with them
+    # How it stands now, kept here so that a scrape reads one row for each station.
+    Column("last_seen", BigInteger),
+    Column("grade", Text),
+    Column("grade_rank", Integer),
+    Column("deciding", Text),
+    Column("p_exceed", Double),
+    Column("skill", Double),
+)
+
+series = Table(
+    "series",
+    metadata,
+    key("id", Id),
+    link("station_id", "stations"),
+    required("parameter", Text),
+    required("channel", Text),
+    required("first_time", BigInteger),
+    required("last_time", BigInteger),
+    Column("last_seen", BigInteger),  # the last reading that is not in the daemon's future
+    Column("step", Text),
+    Column("interval", BigInteger),  # the usual time between readings
+    counter("delay"),  # the usual time until a reading arrives
+    required("unjudged", Boolean, false()),  # its detection limit is too high for it to be graded
+    Column("first_origin", BigInteger),  # hindcasts count back from here
+    Column("last_origin", BigInteger),
+    counter("hindcasts"),
+    Column("not_forecast", Text),  # why there is no current forecast
+    UniqueConstraint("station_id", "parameter", "channel"),
+)
+
+step_changes = Table(
+    "step_changes",
+    metadata,
+    key("id", Id),
+    link("series_id", "series"),
+    required("time", BigInteger),
+    Column("old", Text),
+    required("new", Text),
+)
