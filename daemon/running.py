@@ -60,14 +60,14 @@ def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _a
     """Serve and run the jobs. `watch` is called several times a second, with the address served."""
     from daemon.web.server import serving  # slow to import, and a single pass does without
 
-    with serving(service.database, service.settings) as address, scheduled(service):
+    with serving(service.database, service.settings, service.clock) as address, scheduled(service):
         if as_of := service.clock.as_of:
             log.info(
                 "The clock is simulated: it starts at %s, at speed %g",
                 show(int(as_of.timestamp())),
                 service.clock.speed,
             )
-        log.info("Watching %s; metrics are at %s/metrics", service.settings.inbox.folder, address)
+        log.info("Watching %s; the status page is at %s/", service.settings.inbox.folder, address)
         while not service.stopping.wait(POLL_SECONDS):
             watch(address)
         log.info("Stopping")
