@@ -70,6 +70,13 @@ def upgrade() -> None:
         "stations",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=True),
+        sa.Column("aliases", sa.JSON(), server_default="[]", nullable=False),
+        sa.Column("device_id", sa.Text(), nullable=True),
+        sa.Column("region", sa.Text(), nullable=True),
+        sa.Column("latitude", sa.Double(), nullable=True),
+        sa.Column("longitude", sa.Double(), nullable=True),
+        sa.Column("retired", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("zone", sa.Text(), nullable=False),
         sa.Column("standard", sa.Text(), nullable=False),
         sa.Column("water_body", sa.Text(), nullable=False),
@@ -191,6 +198,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_series")),
         sa.UniqueConstraint("station_id", "parameter", "channel", name=op.f("uq_series_station_id")),
     )
+    op.create_table(
+        "station_names",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("station_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_station_names_station_id")),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_station_names")),
+    )
+    op.create_index(op.f("ix_station_names_station_id"), "station_names", ["station_id"], unique=False)
     op.create_table(
         "alert_events",
         sa.Column("id", ID, nullable=False),
