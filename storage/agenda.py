@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, case, select, update
 
 from storage.dialects import upsert
 from storage.schema.jobs import agenda
+from storage.schema.stations import stations
 
 AT_ONCE = -(2**62)
 
@@ -17,6 +18,7 @@ class Task(StrEnum):
     FORECAST = "forecast"
     SCORE = "score"
     HINDCAST = "hindcast"
+    FLAG = "flag"
 
 
 class Due(NamedTuple):
@@ -33,8 +35,9 @@ def call(connection: Connection, task: Task, station_ids: Iterable[int]) -> None
 
 
 def due(connection: Connection, task: Task, now: int) -> list[Due]:
-    """The stations for which a task is due, the longest waiting first."""
+    """The stations for which a task is due, the longest waiting first. Nothing is due for a retired one."""
     query = select(agenda.c.station_id, agenda.c.calls).where(agenda.c.task == task, agenda.c.due_at <= now)
+    query = query.join(stations).where(~stations.c.retired)
     return [Due(*row) for row in connection.execute(query.order_by(agenda.c.due_at, agenda.c.station_id))]
 
 

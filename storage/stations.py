@@ -1,13 +1,19 @@
 """Stations. The id is permanent, whatever becomes of the name."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from storage.records import records, update_by_id
-from storage.schema.stations import stations
+from storage.schema.stations import station_names, stations
+
+NAMES_AT_ONCE = 5000
+# A USGS site number, with or without its agency, and with or without the zero that a spreadsheet drops.
+_SITE_NUMBER = re.compile(r"(?:(?:usgs|nwis)[-:_ ]?)?0*([1-9][0-9]{6,14})")
 
 
 @dataclass(frozen=True)
@@ -26,10 +32,51 @@ class Station:
     deciding: str | None
     p_exceed: float | None
     skill: float | None
+    code: str | None = None
+    aliases: Sequence[str] = ()
+    device_id: str | None = None
+    region: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    retired: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """Everything that it answers to, its own name first."""
+        return [name for name in (self.name, self.code, *self.aliases, self.device_id) if name]
+
+
+def name_key(name: str) -> str:
+    """What the spellings of one name share, whatever their letter case, character width and spacing."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return site[1] if (site := _SITE_NUMBER.fullmatch(key)) else key
 
 
 def load(connection: Connection, ids: Collection[int] | None = None) -> list[Station]:
     return records(connection, Station, stations, *([] if ids is None else [stations.c.id.in_(ids)]))
+
+
+def find(connection: Connection, name: str) -> Station | None:
+    """The station with a name, code, alias, former name or device id."""
+    return find_all(connection, [name]).get(name)
+
+
+def find_all(connection: Connection, names: Iterable[str]) -> dict[str, Station]:
+    """The station for each of the names that has one."""
+    keys = {name: name_key(name) for name in names}
+    wanted, found = list(set(keys.values())), dict[str, Station]()
+    for start in range(0, len(wanted), NAMES_AT_ONCE):
+        query = select(station_names).where(station_names.c.key.in_(wanted[start : start + NAMES_AT_ONCE]))
+        ids = {row.key: row.station_id for row in connection.execute(query)}
+        known = {station.id: station for station in load(connection, set(ids.values()))}
+        found |= {key: known[station_id] for key, station_id in ids.items()}
+    return {name: found[key] for name, key in keys.items() if key in found}
+
+
+def with_device(connection: Connection, device_id: str) -> Station | None:
+    """The station that has this device. Its other names do not count."""
+    station = find(connection, device_id)
+    return station if station and station.device_id and name_key(station.device_id) == name_key(device_id) else None
 
 
 def directory(connection: Connection) -> list[tuple[str, int, str]]:
@@ -43,7 +90,19 @@ def add(connection: Connection, descriptions: Sequence[Mapping[str, Any]]) -> di
     if not descriptions:
         return {}
     added = connection.execute(insert(stations).returning(stations.c.name, stations.c.id), descriptions)
-    return dict(added.all())
+    ids: dict[str, int] = dict(added.all())
+    index_names(connection, list(ids.values()))
+    return ids
+
+
+def index_names(connection: Connection, ids: Sequence[int]) -> None:
+    """After a change to these stations' names, codes, aliases or device ids."""
+    parts = [ids[start : start + NAMES_AT_ONCE] for start in range(0, len(ids), NAMES_AT_ONCE)]
+    for part in parts:
+        connection.execute(delete(station_names).where(station_names.c.station_id.in_(part)))
+    for part in parts:
+        pairs = {(name_key(name), station.id) for station in load(connection, part) for name in station.names}
+        connection.execute(insert(station_names), [{"key": key, "station_id": each} for key, each in sorted(pairs)])
 
 
 def change(connection: Connection, changes: dict[int, dict[str, Any]]) -> None:

@@ -20,6 +20,13 @@ stations = Table(
     metadata,
     key("id", Id),
     Column("name", Text, nullable=False, unique=True),
+    Column("code", Text),
+    required("aliases", JSON, "[]"),  # with its former names
+    Column("device_id", Text),
+    Column("region", Text),
+    Column("latitude", Double),
+    Column("longitude", Double),
+    required("retired", Boolean, false()),
     required("zone", Text),
     required("standard", Text),
     required("water_body", Text),
@@ -34,6 +41,9 @@ stations = Table(
     Column("p_exceed", Double),
     Column("skill", Double),
 )
+
+# An index of each station's name, code, aliases and device id, in the form that storage.stations.name_key gives.
+station_names = Table("station_names", metadata, key("key", Text), link("station_id", "stations", index=True))
 
 series = Table(
     "series",
