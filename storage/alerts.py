@@ -20,6 +20,17 @@ def open_documents(connection: Connection, station_ids: Collection[int] | None =
     return list(connection.scalars(query if station_ids is None else query.where(alerts.c.station_id.in_(station_ids))))
 
 
+def documents_by_prefix(connection: Connection, prefix: str) -> list[str]:
+    """Two are enough to show that the start of an id is ambiguous."""
+    query = select(alerts.c.document).where(alerts.c.id.startswith(prefix, autoescape=True)).limit(2)
+    return list(connection.scalars(query))
+
+
+def station_ids(connection: Connection, names: Collection[str]) -> dict[str, int]:
+    query = select(stations.c.name, stations.c.id).where(stations.c.name.in_(names))
+    return {name: station_id for name, station_id in connection.execute(query)}
+
+
 def save(connection: Connection, states: Sequence[Mapping[str, Any]], events: Sequence[Mapping[str, Any]]) -> None:
     if states:
         add = upsert(connection, alerts)

@@ -1,13 +1,12 @@
 """Alerts between the state machine and the database."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
-from daemon.cycle.windows import Site
 from forecasting.alerts.state import Alert, Change
 from storage import alerts
 
@@ -18,9 +17,11 @@ def open_alerts(connection: Connection, station_ids: Collection[int] | None = No
     return [Alert.from_json(document) for document in alerts.open_documents(connection, station_ids)]
 
 
-def save_changes(connection: Connection, changes: Sequence[Change], sites: Iterable[Site], now: int) -> None:
+def save_changes(connection: Connection, changes: Sequence[Change], now: int) -> None:
     """In the transaction that read the open alerts, so that each change is recorded once."""
-    ids = {site.name: site.station.id for site in sites}
+    if not changes:
+        return
+    ids = alerts.station_ids(connection, {change.alert.station for change in changes})
     latest = {change.alert.id: change.alert for change in changes}
     states = [{"station_id": ids.get(alert.station), **_columns(alert)} for alert in latest.values()]
     events = [

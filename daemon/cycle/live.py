@@ -130,7 +130,7 @@ def _save(service: Service, connection: Connection, visits: Sequence[_Visit], fa
     series.advance(connection, progress)
     series.change(connection, {series_id: {"not_forecast": why} for series_id, why in reasons.items()})
     stations.change(connection, chances)
-    save_changes(connection, changes, [visit.site for visit in visits], now)
+    save_changes(connection, changes, now)
 
     depth = service.settings.forecast.hindcasts
     owed = [v.due.station_id for v in visits if any(each.hindcasts < depth for each in v.site.stepped())]

@@ -144,7 +144,7 @@ def _save(connection: Connection, review: _Review, before: dict[int, StoredSerie
     series.change_steps(connection, {before[e.id]: e.step for e in seen if e.step and e.step != before[e.id].step}, now)
     series.change(connection, {each.id: {"not_forecast": TOO_FEW} for each in seen if not each.step})
     stations.change(connection, {s.station.id: _standing(s, review.grades.get(s.name)) for s in review.sites})
-    save_changes(connection, review.changes, review.sites, now)
+    save_changes(connection, review.changes, now)
     arrivals.reviewed(connection, [each.id for each in seen], now)
     agenda.call(connection, Task.FORECAST, ids)
     agenda.call(connection, Task.SCORE, ids)
