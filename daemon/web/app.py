@@ -5,14 +5,16 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
+from daemon.clock import Clock
 from daemon.settings.model import Settings
 from daemon.web.access import authorise
 from daemon.web.metrics import DatabaseCollector
+from daemon.web.push import push_router
 from storage import jobs
 from storage.database import Database
 
 
-def make_app(database: Database, settings: Settings) -> FastAPI:
+def make_app(database: Database, settings: Settings, clock: Clock) -> FastAPI:
     def guard(request: Request) -> None:
         authorise(settings, request)
 
@@ -36,4 +38,5 @@ def make_app(database: Database, settings: Settings) -> FastAPI:
             failing = ["database"]
         return JSONResponse({"status": "failing" if failing else "ok", "failing": failing}, 503 if failing else 200)
 
+    app.include_router(push_router(database, settings, clock))
     return app

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from daemon.clock import Clock
 from daemon.settings.model import Settings
 from daemon.settings.section import split_address
 from daemon.web.access import refuse_unprotected
@@ -15,16 +16,18 @@ from forecasting.errors import InputError
 from storage.database import Database
 
 SHUTDOWN_SECONDS = 5
+BACKLOG = 4096  # a network's stations all connect on the hour
 
 
 @contextmanager
-def serving(database: Database, settings: Settings) -> Iterator[str]:
+def serving(database: Database, settings: Settings, clock: Clock) -> Iterator[str]:
     """Serve until the block ends. Gives the address, which for port 0 is known only now."""
     refuse_unprotected(settings)
     host, port = split_address(settings.listen)
     # Bound here, so that a busy port is this thread's error and not a line in uvicorn's log.
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise InputError(
@@ -32,11 +35,12 @@ def serving(database: Database, settings: Settings) -> Iterator[str]:
         ) from None
     with listener:
         config = uvicorn.Config(
-            make_app(database, settings),
+            make_app(database, settings, clock),
             log_config=None,
             access_log=False,
             lifespan="off",
             ws="none",
+            backlog=BACKLOG,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)

@@ -18,7 +18,7 @@ def get(url, **options):
 def test_a_scrape_keeps_an_awkward_station_name_as_text(home):
     home.configure(top=LOOPBACK)
     home.ingest(home.daily([0.3, 0.3], station='a"b\\c 湖'))
-    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+    with home.service("2024-01-02") as service, serving(service.database, service.settings, service.clock) as address:
         Runner(service).run(["observe"])
         families = {family.name: family for family in text_string_to_metric_families(get(f"{address}/metrics").text)}
     assert [(s.labels, s.value) for s in families["limnocast_station_grade"].samples] == [({"station": 'a"b\\c 湖'}, 2)]
@@ -26,7 +26,7 @@ def test_a_scrape_keeps_an_awkward_station_name_as_text(home):
 
 def test_health_names_a_job_that_is_failing(home):
     home.configure(top=LOOPBACK)
-    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+    with home.service("2024-01-02") as service, serving(service.database, service.settings, service.clock) as address:
         assert get(f"{address}/healthz").status_code == 200
         (home.folder / "inbox").rmdir()
         Runner(service).run()
@@ -39,7 +39,7 @@ def test_listening_beyond_loopback_without_a_token_is_refused(home):
     with (
         home.service("2024-01-02") as service,
         pytest.raises(InputError, match="LIMNOCAST_TOKEN"),
-        serving(service.database, service.settings),
+        serving(service.database, service.settings, service.clock),
     ):
         pass
 
@@ -47,7 +47,7 @@ def test_listening_beyond_loopback_without_a_token_is_refused(home):
 def test_where_reading_is_not_open_it_needs_the_token(home, monkeypatch):
     home.configure(top=f'{LOOPBACK}\ntoken = "hush"')
     monkeypatch.setattr(type(home.settings), "reading_is_open", False)
-    with home.service("2024-01-02") as service, serving(service.database, service.settings) as address:
+    with home.service("2024-01-02") as service, serving(service.database, service.settings, service.clock) as address:
         offers = [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer hush"}]
         assert [get(f"{address}/metrics", headers=offer).status_code for offer in offers] == [401, 401, 200]
 
@@ -72,6 +72,6 @@ def test_a_busy_port_is_a_clear_error(home):
         with (
             home.service("2024-01-02") as service,
             pytest.raises(InputError, match=r"Cannot listen on 127\.0\.0\.1:\d+: Address already in use\."),
-            serving(service.database, service.settings),
+            serving(service.database, service.settings, service.clock),
         ):
             pass
