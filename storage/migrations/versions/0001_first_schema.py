@@ -51,6 +51,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("source", "outcome", name=op.f("pk_reading_totals")),
     )
     op.create_table(
+        "score_days",
+        sa.Column("parameter", sa.Text(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("lead", sa.Text(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("count", sa.Double(), nullable=False),
+        sa.Column("absolute", sa.Double(), nullable=False),
+        sa.Column("squared", sa.Double(), nullable=False),
+        sa.Column("signed", sa.Double(), nullable=False),
+        sa.Column("pinball", sa.Double(), nullable=False),
+        sa.Column("covered", sa.Double(), nullable=False),
+        sa.Column("paired_absolute", sa.Double(), nullable=False),
+        sa.Column("persistence_absolute", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("parameter", "step", "lead", "day", "model", name=op.f("pk_score_days")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "score_summaries",
         sa.Column("parameter", sa.Text(), nullable=False),
         sa.Column("step", sa.Text(), nullable=False),
