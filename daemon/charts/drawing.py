@@ -1,0 +1,128 @@
+"""A chart laid out for templates/chart.html.
+
+Places are percentages of the plot, so that a chart fills any width while its text and strokes keep their size.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daemon.charts.axes import time_ticks, value_range, value_ticks
+from daemon.charts.chart import Chart, Line, Ribbon, thinned
+from daemon.charts.words import Words, local, number, percent
+from forecasting.arrays import Floats
+from forecasting.steps import DAY
+
+COLUMNS = 500
+MOST_MARKS = 200
+MARKED_POINTS = 16  # a line this short shows its points
+LABELLED_STRIPE = 7  # percent of the height
+
+
+@dataclass(frozen=True)
+class Scale:
+    start: float
+    end: float
+
+    def __call__(self, values: Any) -> Any:
+        return np.round(100 * (np.asarray(values, dtype=float) - self.start) / (self.end - self.start), 2).tolist()
+
+
+def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
+    """None if there is nothing to draw."""
+    lines = [thinned(line, COLUMNS if line.joined else MOST_MARKS // 2) for line in chart.lines]
+    lines = [line for line in lines if np.isfinite(line.y).any()]
+    ribbons = [ribbon for ribbon in chart.ribbons if np.isfinite(ribbon.low).any()]
+    if not lines:
+        return None
+    xs = _finite(line.x for line in lines)
+    ys = _finite([*(line.y for line in lines), *(r.low for r in ribbons), *(r.high for r in ribbons)])
+    ys = np.append(ys, [level.y for level in chart.levels])
+    low, high = value_range(float(ys.min()), float(ys.max()))
+    if chart.categories:
+        first, last = -0.3, len(chart.categories) - 0.7
+        x_ticks, caption = [(float(x), name) for x, name in enumerate(chart.categories)], chart.x_title
+    else:
+        first, last = chart.span or (float(xs.min()), float(xs.max()))
+        dates = {"first": local(first, chart.zone).date(), "last": local(last, chart.zone).date()}
+        caption = f"{say('from_to', **dates)} · {chart.x_title or say.zone(chart.zone)}"
+        first, last = (first, last) if last > first else (first - DAY, last + DAY)
+        x_ticks = time_ticks(first, last, chart.zone, say)
+    across, down = Scale(first, last), Scale(high, low)
+    stripes = [(each, down(min(each.high, high)), down(max(each.low, low))) for each in chart.stripes]
+    return {
+        "caption": caption,
+        "x_ticks": [(across(x), label) for x, label in x_ticks],
+        "y_ticks": [(down(y), label) for y, label in value_ticks(low, high, chart.unit == "%")],
+        "stripes": [
+            (each.label if bottom - top >= LABELLED_STRIPE else "", each.tone, top, round(bottom - top, 2))
+            for each, top, bottom in stripes
+            if bottom > top
+        ],
+        "levels": [(level.label, down(level.y)) for level in chart.levels],
+        "divider": None if chart.divider is None else across(chart.divider),
+        "ribbons": [(ribbon.style, _area(ribbon, across, down)) for ribbon in ribbons],
+        "lines": [(line.style, *_strokes(line, across, down)) for line in lines],
+        "legend": [
+            *dict.fromkeys((line.name, line.style, line.joined, _marked(line)) for line in lines if line.name),
+            *dict.fromkeys((ribbon.name, ribbon.style, None, False) for ribbon in ribbons),
+        ],
+        "readout": _readout(chart, lines, ribbons, across),
+    }
+
+
+def _finite(arrays: Iterable[Floats]) -> Floats:
+    values = np.concatenate(list(arrays), dtype=float)
+    return np.asarray(values[np.isfinite(values)])
+
+
+def _runs(values: Floats) -> list[slice]:
+    """The stretches without a gap."""
+    edges = np.flatnonzero(np.diff(np.isfinite(values), prepend=False, append=False)).tolist()
+    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _marked(line: Line) -> bool:
+    return not line.joined or (len(line.x) <= MARKED_POINTS and line.style != "earlier")
+
+
+def _strokes(line: Line, across: Scale, down: Scale) -> tuple[str, str, list[tuple[float, float]]]:
+    """The line's path, that of its lone points, and the places of its marks."""
+    places, runs = list(zip(across(line.x), down(line.y), strict=True)), _runs(line.y)
+    path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in places[run]) for run in runs) if line.joined else ""
+    if _marked(line):
+        return path, "", [place for run in runs for place in places[run]]
+    return path, "".join("M{:g},{:g}h0".format(*places[run.start]) for run in runs if run.stop - run.start == 1), []
+
+
+def _area(ribbon: Ribbon, across: Scale, down: Scale) -> str:
+    xs, lows, highs = across(ribbon.x), down(ribbon.low), down(ribbon.high)
+    outlines = (
+        zip(xs[run] + xs[run][::-1], highs[run] + lows[run][::-1], strict=True)
+        for run in _runs(ribbon.low + ribbon.high)
+    )
+    return "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in outline) + "Z" for outline in outlines)
+
+
+def _readout(chart: Chart, lines: list[Line], ribbons: list[Ribbon], across: Scale) -> list[Any]:
+    """What readout.js shows under the pointer: the names, then for each x its place, its label and the values."""
+    show = percent if chart.unit == "%" else lambda value: number(value, 5)
+    names = list(dict.fromkeys([*(line.name for line in lines), *(ribbon.name for ribbon in ribbons)]))
+    values: dict[float, dict[int, str]] = {}
+    for line in lines:
+        known, index = np.isfinite(line.y), names.index(line.name)
+        for x, y in zip(line.x[known].tolist(), line.y[known].tolist(), strict=True):
+            values.setdefault(x, {})[index] = show(y)
+    for ribbon in ribbons:
+        known, index = np.isfinite(ribbon.low), names.index(ribbon.name)
+        for x, low, high in np.column_stack([ribbon.x, ribbon.low, ribbon.high])[known].tolist():
+            if x in values:
+                values[x][index] = f"{show(low)} – {show(high)}"
+    xs = sorted(values)
+    if chart.categories:
+        labels = [chart.categories[int(x)] for x in xs]
+    else:
+        labels = [local(x, chart.zone).isoformat(" ", "minutes")[:16] for x in xs]
+    return [names, [[place, label, values[x]] for x, place, label in zip(xs, across(xs), labels, strict=True)]]

@@ -1,0 +1,71 @@
+"""What pages and charts say, in each language of languages/."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from forecasting.parameters import Parameter
+
+LANGUAGES = ("en", "zh")
+NOTHING = "–"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    code: str
+    texts: Mapping[str, Any]
+
+    def __call__(self, key: str, /, **values: object) -> str:
+        return str(self.texts[key]).format(**values)
+
+    def term(self, table: str, name: str) -> str:
+        """One of the daemon's own terms, such as a model or a state. One that the language lacks stays as it is."""
+        return str(self.texts[table].get(name, name))
+
+    def parameter(self, parameter: Parameter, channel: str = "") -> str:
+        name = getattr(parameter, self.texts["parameter_names"]) or parameter.name
+        return f"{name} ({channel})" if channel else name
+
+    def zone(self, zone: tzinfo | None) -> str:
+        return self("as_typed") if zone is None else str(zone)
+
+    def ago(self, seconds: float) -> str:
+        for key, length in (("days_ago", 86400), ("hours_ago", 3600), ("minutes_ago", 60)):
+            if seconds >= 2 * length:
+                return self(key, n=int(seconds // length))
+        return self("just_now")
+
+
+@cache
+def words(code: str = "en") -> Words:
+    return Words(code, tomllib.loads((files(__package__) / "languages" / f"{code}.toml").read_text(encoding="utf-8")))
+
+
+def local(seconds: float, zone: tzinfo | None) -> datetime:
+    return (EPOCH + timedelta(seconds=seconds)).astimezone(zone or UTC)
+
+
+def when(seconds: float | None, zone: tzinfo | None = UTC) -> str:
+    """A time with its offset, which abbreviations such as CST would leave in doubt."""
+    if seconds is None:
+        return NOTHING
+    time = local(seconds, zone)
+    offset = f"{time:%z}"
+    name = "UTC" if offset == "+0000" else f"UTC{offset[0]}{int(offset[1:3])}:{offset[3:5]}".removesuffix(":00")
+    return f"{time:%Y-%m-%d %H:%M}" + ("" if zone is None else f" {name}")
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or not math.isfinite(value):
+        return NOTHING
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def percent(share: float | None) -> str:
+    return NOTHING if share is None or not math.isfinite(share) else f"{round(share * 100):d}%"
