@@ -85,6 +85,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("parameter", "step", "model", "lead", name=op.f("pk_score_summaries")),
     )
     op.create_table(
+        "source_positions",
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("position", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("source", "part", name=op.f("pk_source_positions")),
+    )
+    op.create_table(
+        "sources",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("failing", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("failures", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_success", sa.BigInteger(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("last_error_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_sources")),
+    )
+    op.create_table(
         "stations",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
