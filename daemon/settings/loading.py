@@ -30,7 +30,7 @@ def load_settings(path: Path | None = None) -> Settings:
         raise InputError(f"{file}: {error}.") from None
     overrides = {key: value for key, name in OVERRIDES.items() if (value := os.environ.get(name))}
     try:
-        settings = Settings.model_validate(written | overrides)
+        settings = Settings.model_validate(written | overrides, context={"folder": file.parent})
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     except ValidationError as error:
