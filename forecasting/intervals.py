@@ -8,7 +8,7 @@ from forecasting.models.problem import Problem
 
 RECENT_ROWS = 200
 GUESS_ROWS = 4  # how many rows the guess for a series with no record is worth
-HALF_TRUST = 150  # held-out forecasts at which they count as much as no correction
+HALF_TRUST = 400  # held-out forecasts at which they count as much as no correction
 # The quantiles at LEVELS of a Laplace distribution whose mean size is 1.
 LAPLACE = np.array([-np.sign(level - 0.5) * np.log(1 - 2 * abs(level - 0.5)) for level in LEVELS])
 
@@ -26,19 +26,20 @@ def plain_spread(problem: Problem) -> Floats:
 
 
 def calibrate(errors: Floats, spreads: Floats) -> Floats:
-    """Factors (lead, level) that put each quantile where it belongs among the errors (case, lead).
+    """Factors (lead, level) by which each central interval must grow to hold its share of the errors (case, lead).
 
-    Leads within a factor of two of each other are pooled.
+    Neighbouring leads are pooled, and both ends of an interval move together: whether a held-out spell ran high or
+    low says little about the next.
     """
     leads = np.arange(1, errors.shape[1] + 1)
     knots = np.unique(np.minimum(4 ** np.arange(6), leads[-1]))
     factors = np.ones((len(knots), len(LEVELS)))
-    for row, knot in enumerate(knots):
-        known = np.isfinite(errors) & (leads * 2 >= knot) & (leads <= knot * 2)
-        cases = known.any(axis=1).sum()
-        for column, level in enumerate(LEVELS):
-            if cases and level != 0.5:
-                ratios = errors[known] / (spreads[:, :, column][known] + np.sign(level - 0.5) * 1e-6)
-                factor = np.clip(np.quantile(ratios, max(level, 1 - level)), 0.25, 4)
-                factors[row, column] = 1 + (factor - 1) * cases / (cases + HALF_TRUST)
+    for low, level in enumerate(LEVELS[: len(LEVELS) // 2]):
+        high = len(LEVELS) - 1 - low
+        reach = np.abs(errors) / (np.where(errors > 0, spreads[:, :, high], -spreads[:, :, low]) + 1e-6)
+        for row, knot in enumerate(knots):
+            known = np.isfinite(errors) & (leads * 2 >= knot) & (leads <= knot * 2)
+            if cases := known.any(axis=1).sum():
+                factor = np.clip(np.quantile(reach[known], 1 - 2 * level), 0.25, 4)
+                factors[row, [low, high]] = factor ** (cases / (cases + HALF_TRUST))
     return np.column_stack([np.interp(np.log(leads), np.log(knots), column) for column in factors.T])

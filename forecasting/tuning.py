@@ -92,7 +92,7 @@ def _validate(sample: Sequence[Problem], learnt: Learnt, settings: ForecastSetti
     problems = [problem for problem in sample if len(problem.origins)]
     if not problems:
         return {}
-    answers = [ask_members(problem, learnt) for problem in problems]
+    answers = [ask_members(replace(problem), learnt) for problem in problems]  # a copy, which takes its cache with it
     forecasts = np.vstack([answer.changes for answer in answers])
     changes = np.vstack([problem.design.changes(problem.origins, problem.design.last) for problem in problems])
     plain = np.vstack([answer.plain_spread for answer in answers])

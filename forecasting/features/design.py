@@ -94,8 +94,7 @@ class Design:
             )
         )
 
-    @cached_property
-    def neighbours(self) -> Floats:
+    def _neighbours(self) -> Floats:
         """The signals of the station's other series, the fullest first."""
         others = [(rows, track) for track, rows in self.others if track.series.key.parameter not in drivers.WEATHER]
         others.sort(key=lambda other: -len(other[1].series.steps))
@@ -108,13 +107,12 @@ class Design:
         character = _table(inputs.rank_distances(self.track), inputs.temper(self.track, self.curves))
         return np.hstack([self.season, self.lags, character, self.weather])
 
-    @cached_property
-    def local_features(self) -> Floats:
+    def local_features(self, rows: Ints) -> Floats:
         """What a model of this series alone learns from."""
-        blocks = [self.lags, self.season, self.weather[:, self.weather.any(axis=0)], self.neighbours / 2]
+        blocks = [self.lags, self.season, self.weather[:, self.weather.any(axis=0)], self._neighbours() / 2]
         if self.step.seconds < DAY:
             blocks.append(_table(inputs.harmonics(self.track, self.step)))
-        return np.hstack(blocks)
+        return np.hstack([block[rows] for block in blocks])
 
     def _ahead(self, path: Floats, rows: Ints) -> Floats:
         later = _windows(path, self.leads + 1)[rows, 1:]

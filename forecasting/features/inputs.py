@@ -15,8 +15,9 @@ HARMONIC_HOURS = (24, 12, 12.4206012, 23.9344697, 25.8193387, 12.6583475, 6.2103
 
 
 def lag_distances(track: Track, step: Step) -> Floats:
-    """From the level to its earlier values; below a day, to all those of the last day and tide."""
-    lags = np.array(range(1, max(26 * HOUR // step.seconds, 12) + 1) if step.seconds < DAY else LAGS)
+    """From the level to its earlier values; below a day, to those of the last two days and tides."""
+    day = DAY // step.seconds
+    lags = np.array([*range(1, day + 3), *range(day + 4, 2 * day + 3, 2), 3 * day] if day > 1 else LAGS)
     earlier = track.level[np.maximum(np.arange(len(track.level)) - lags[:, None], 0)]
     return np.asarray((earlier - track.level) / track.scale)
 

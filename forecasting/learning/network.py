@@ -10,7 +10,7 @@ from forecasting.arrays import Floats
 WIDTH = 64
 BATCH = 128
 RATE = 4e-3
-DECAY = 0.3
+DECAY = 0.7
 # Neighbouring steps and stations share their weather, so there is far less to learn from than there are rows.
 INPUT_NOISE = 0.4
 DROPOUT = 0.25

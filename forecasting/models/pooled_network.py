@@ -1,7 +1,6 @@
 """One quantile network for all the series of a step. It also gives the ensemble the shape of its intervals."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from forecasting.learning import network
 from forecasting.models import pool
 from forecasting.models.problem import Arrays, Problem
 
-ROWS = 50_000
-STEPS = 1600
+ROWS = 40_000
+STEPS = 1100
 MOST_EPOCHS = 15
 MEDIAN = LEVELS.index(0.5)
 _LEVELS = np.array(LEVELS)
@@ -28,7 +27,8 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
     examples = pool.examples(drawn, layout)
     known = np.isfinite(examples.targets)
     size = ((np.abs(np.where(known, examples.targets, 0)).sum(axis=0) + 1) / (known.sum(axis=0) + 1)).astype(np.float32)
-    examples = replace(examples, shapes=examples.shapes / size, targets=examples.targets / size)
+    examples.shapes[:] /= size
+    examples.targets[:] /= size
     weights = network.initial_weights(examples, _LEVELS, seed=0)
     if earlier and all(np.array_equal(earlier[name], layout[name]) for name in ("columns", "parameters")):
         weights = {name: earlier[name] for name in weights}

@@ -11,7 +11,7 @@ from forecasting.features.design import Design
 from forecasting.learning.lssvm import Primal, fit_robustly, predict
 from forecasting.settings import ForecastSettings
 
-LOCAL_PENALTY = 500
+LOCAL_PENALTY = 300
 LOCAL_ROWS = 3000
 FEWEST_LOCAL_ROWS = 60
 
@@ -43,7 +43,7 @@ class Problem:
         if count <= most:
             return self.rows
         ages = np.arange(most) + (count - most) * np.linspace(0, 1, most) ** 2
-        return self.rows.take(count - 1 - ages[::-1].astype(int))
+        return np.asarray(self.rows[count - 1 - ages[::-1].astype(int)])
 
     def localise(self, pooled: Callable[[Ints], Floats]) -> Floats:
         """A pooled model's forecast, corrected by a linear LSSVM on what it gets wrong at this series."""
@@ -57,7 +57,7 @@ class Problem:
     @cached_property
     def _local(self) -> tuple[Ints, Floats, Primal, Floats]:
         design, rows = self.design, self.sample(LOCAL_ROWS, FEWEST_LOCAL_ROWS)
-        features = design.local_features[np.concatenate([rows, self.origins])]
+        features = design.local_features(np.concatenate([rows, self.origins]))
         features -= features[: len(rows)].mean(axis=0)
         system = Primal(features[: len(rows)], design.importance(rows), LOCAL_PENALTY, LOCAL_PENALTY)
         return rows, design.changes(rows, self.until), system, features[len(rows) :]
