@@ -33,6 +33,14 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_imports")),
     )
+    op.create_index(
+        "ix_imports_refused",
+        "imports",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("error IS NOT NULL"),
+        postgresql_where=sa.text("error IS NOT NULL"),
+    )
     op.create_table(
         "jobs",
         sa.Column("name", sa.Text(), nullable=False),
@@ -172,6 +180,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_alerts_station_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
     )
+    op.create_index("ix_alerts_opened_at", "alerts", ["opened_at", "id"], unique=False)
     op.create_index(op.f("ix_alerts_resolved_at"), "alerts", ["resolved_at", "station_id"], unique=False)
     op.create_index(op.f("ix_alerts_station_id"), "alerts", ["station_id"], unique=False)
     op.create_table(
@@ -186,6 +195,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_grade_forecasts_station_id")),
         sa.PrimaryKeyConstraint("station_id", "step", "origin", name=op.f("pk_grade_forecasts")),
     )
+    op.create_index("ix_grade_forecasts_origin_time", "grade_forecasts", ["station_id", "origin_time"], unique=False)
     op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
