@@ -1,7 +1,41 @@
 """Series that are computed from others."""
 
-from daemon.settings.section import Section
+from typing import Annotated
+
+from pydantic import Field
+
+from daemon.settings.section import Section, checked
+from forecasting.errors import InputError
+from forecasting.grading.standards import Band
+from forecasting.papers.index_series import INDICES
+from forecasting.parameters import Catalogue
+
+SOURCE = "derived"  # of the imports that bring them
+
+
+def _index(name: str) -> str:
+    if name.lower() in INDICES:
+        return name.lower()
+    raise InputError(f'"{name}" is not an index. Use {", ".join(INDICES)}.')
 
 
 class Derived(Section):
-    pass
+    indices: tuple[Annotated[str, checked(_index)], ...] = ()
+    estimates: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}  # each target's inputs
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.indices or self.estimates)
+
+    @property
+    def limits(self) -> dict[str, Band]:
+        """Where each chosen index alerts, unless the settings give it a limit."""
+        return {INDICES[name].parameter: INDICES[name].limit for name in self.indices}
+
+    def check(self, parameters: Catalogue) -> None:
+        for target, inputs in self.estimates.items():
+            for name in (target, *inputs):
+                if name not in parameters:
+                    raise ValueError(f'derived.estimates.{target}: "{name}" is not a known parameter')
+            if target in inputs:
+                raise ValueError(f"derived.estimates.{target}: a parameter cannot be its own input")

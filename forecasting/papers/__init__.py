@@ -1,0 +1,1 @@
+"""What the five papers add to the forecasts: index series, what-if runs, components, and their own models."""

@@ -1,0 +1,1 @@
+"""Estimates of a parameter that is costly to measure, from those that are cheap."""

@@ -1,0 +1,36 @@
+"""Readings as a table of samples: a row for each station and time, and a column for each parameter."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from forecasting.grading.indices import sample_values
+from forecasting.parameters import Catalogue
+from forecasting.steps import DAY
+
+ESTIMATED = "estimated"  # the channel of estimates
+# A sonde and a laboratory never share a time stamp. Values less than a day apart describe the same water.
+REACH = DAY - 1
+
+
+def sample_table(readings: pd.DataFrame, parameters: Catalogue | None = None) -> pd.DataFrame:
+    """Usable measurements, in order of station and time. Estimates never feed other estimates."""
+    table = sample_values(readings[readings["channel"] != ESTIMATED], parameters)
+    return table.set_axis(list(table.columns), axis=1).sort_index()
+
+
+def fill_from_neighbours(table: pd.DataFrame, columns: Collection[str], later: bool = False) -> pd.DataFrame:
+    """Fill each hole with the station's last value within REACH or, failing that and if `later`, with its next."""
+    if table.empty:
+        return table
+    stations = pd.factorize(table.index.get_level_values("station"))[0].astype(np.int64)
+    clock = (stations << 40) + table.index.get_level_values("time").to_numpy("datetime64[s]").astype(np.int64)
+    filled = table.copy()
+    for name in columns:
+        moments = pd.Series(clock).where(table[name].notna().to_numpy())
+        values = table[name].ffill().where((clock - moments.ffill() <= REACH).to_numpy())
+        if later:
+            values = values.fillna(table[name].bfill().where((moments.bfill() - clock <= REACH).to_numpy()))
+        filled[name] = values
+    return filled
