@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("last_time", sa.BigInteger(), nullable=True),
         sa.Column("receipt", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("undone_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_imports")),
     )
     op.create_index(
@@ -57,6 +58,18 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("readings", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
         sa.PrimaryKeyConstraint("source", "outcome", name=op.f("pk_reading_totals")),
+    )
+    op.create_table(
+        "receivers",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sent", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failures", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failures_in_a_row", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("rests_until", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("refreshed_at", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_success", sa.BigInteger(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_receivers")),
     )
     op.create_table(
         "score_days",
@@ -125,7 +138,7 @@ def upgrade() -> None:
         sa.Column("water_body", sa.Text(), nullable=False),
         sa.Column("water_body_assumed", sa.Boolean(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
-        sa.Column("from_settings", sa.JSON(), nullable=False),
+        sa.Column("listed", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("last_seen", sa.BigInteger(), nullable=True),
         sa.Column("grade", sa.Text(), nullable=True),
         sa.Column("grade_rank", sa.Integer(), nullable=True),
@@ -192,10 +205,48 @@ def upgrade() -> None:
         sa.Column("lead_times", sa.JSON(), nullable=False),
         sa.Column("hindcast", sa.Boolean(), nullable=False),
         sa.Column("leads", sa.JSON(), nullable=False),
+        sa.Column("last_lead", sa.BigInteger(), nullable=False),
+        sa.Column("limits", sa.JSON(), nullable=False),
+        sa.Column("verified", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_grade_forecasts_station_id")),
         sa.PrimaryKeyConstraint("station_id", "step", "origin", name=op.f("pk_grade_forecasts")),
     )
     op.create_index("ix_grade_forecasts_origin_time", "grade_forecasts", ["station_id", "origin_time"], unique=False)
+    op.create_index(
+        "ix_grade_forecasts_unverified",
+        "grade_forecasts",
+        ["station_id", "step", "last_lead"],
+        unique=False,
+        sqlite_where=sa.text("verified = 0"),
+        postgresql_where=sa.text("verified = false"),
+    )
+    op.create_table(
+        "periods",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("parameter", sa.Text(), nullable=True),
+        sa.Column("channel", sa.Text(), nullable=True),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_time", sa.BigInteger(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("entered_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_periods_station_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_periods")),
+    )
+    op.create_index(op.f("ix_periods_station_id"), "periods", ["station_id"], unique=False)
+    op.create_table(
+        "pulses",
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("arrived", sa.BigInteger(), nullable=False),
+        sa.Column("waits", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_pulses_station_id")),
+        sa.PrimaryKeyConstraint("station_id", name=op.f("pk_pulses")),
+    )
     op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
@@ -252,6 +303,22 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_station_names_station_id"), "station_names", ["station_id"], unique=False)
     op.create_table(
+        "verifications",
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("hindcast", sa.Boolean(), nullable=False),
+        sa.Column("threshold", sa.Double(), nullable=False),
+        sa.Column("count", sa.Double(), nullable=False),
+        sa.Column("brier", sa.Double(), nullable=False),
+        sa.Column("persistence_brier", sa.Double(), nullable=False),
+        sa.Column("hits", sa.Double(), nullable=False),
+        sa.Column("misses", sa.Double(), nullable=False),
+        sa.Column("false_alarms", sa.Double(), nullable=False),
+        sa.Column("all_clear", sa.Double(), nullable=False),
+        sa.Column("warning_hours", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_verifications_station_id")),
+        sa.PrimaryKeyConstraint("station_id", "hindcast", "threshold", name=op.f("pk_verifications")),
+    )
+    op.create_table(
         "alert_events",
         sa.Column("id", ID, nullable=False),
         sa.Column("alert_id", sa.Text(), nullable=False),
@@ -276,6 +343,25 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "audiences",
+        sa.Column("receiver", sa.Text(), nullable=False),
+        sa.Column("alert_id", sa.Text(), nullable=False),
+        sa.Column("labels", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name=op.f("fk_audiences_alert_id")),
+        sa.PrimaryKeyConstraint("receiver", "alert_id", name=op.f("pk_audiences")),
+    )
+    op.create_table(
+        "confirmations",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("import_id", ID, nullable=False),
+        sa.Column("times", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_confirmations_import_id")),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_confirmations_series_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_confirmations")),
+    )
+    op.create_index(op.f("ix_confirmations_series_id"), "confirmations", ["series_id", "import_id"], unique=False)
+    op.create_table(
         "forecasts",
         sa.Column("series_id", ID, nullable=False),
         sa.Column("step", sa.Text(), nullable=False),
@@ -294,6 +380,29 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_forecasts_run_id"), "forecasts", ["run_id"], unique=False)
     op.create_table(
+        "marks",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_marks_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "time", name=op.f("pk_marks")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("receiver", sa.Text(), nullable=False),
+        sa.Column("alert_id", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("retry_at", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name=op.f("fk_outbox_alert_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outbox")),
+        sa.UniqueConstraint("receiver", "alert_id", "revision", name=op.f("uq_outbox_receiver")),
+    )
+    op.create_index(op.f("ix_outbox_alert_id"), "outbox", ["alert_id"], unique=False)
+    op.create_table(
         "readings",
         sa.Column("series_id", ID, nullable=False),
         sa.Column("time", sa.BigInteger(), nullable=False),
@@ -301,6 +410,7 @@ def upgrade() -> None:
         sa.Column("censored", sa.Text(), server_default="", nullable=False),
         sa.Column("flag", sa.Text(), server_default="", nullable=False),
         sa.Column("import_id", ID, nullable=False),
+        sa.Column("sent_flag", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_readings_import_id")),
         sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_readings_series_id")),
         sa.PrimaryKeyConstraint("series_id", "time", name=op.f("pk_readings")),
@@ -351,4 +461,13 @@ def upgrade() -> None:
         sa.Column("new", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_step_changes_series_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_step_changes")),
+    )
+    op.create_table(
+        "unmarked",
+        sa.Column("series_id", ID, nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("last_time", sa.BigInteger(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_unmarked_series_id")),
+        sa.PrimaryKeyConstraint("series_id", name=op.f("pk_unmarked")),
     )
