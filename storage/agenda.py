@@ -18,7 +18,7 @@ class Task(StrEnum):
     FORECAST = "forecast"
     SCORE = "score"
     HINDCAST = "hindcast"
-    FLAG = "flag"
+    DERIVE = "derive"
 
 
 class Due(NamedTuple):

@@ -18,6 +18,15 @@ def add(connection: Connection, import_id: int, spans: Mapping[int, tuple[int, i
     connection.execute(insert(arrivals), rows)
 
 
+def add_again(connection: Connection, series_id: int, spans: Mapping[int, tuple[int, int]]) -> None:
+    """Have a stretch of each of some imports' readings reviewed once more, as when they come back into use."""
+    these = (arrivals.c.series_id == series_id) & arrivals.c.import_id.in_(spans)
+    waiting = {row.import_id: row[2:] for row in connection.execute(delete(arrivals).where(these).returning(arrivals))}
+    for import_id, span in spans.items():
+        times = (*span, *waiting.get(import_id, ()))
+        add(connection, import_id, {series_id: (min(times), max(times))})
+
+
 def unreviewed(connection: Connection, floors: Mapping[int, int], now: int) -> readings.Rows:
     """Each series' new readings from its floor to now and, of an import that reaches further back, the first."""
     # Grouped here into stretches with plain bounds. Joined in SQL, the planner may walk each series' whole history.

@@ -80,9 +80,11 @@ def bulk_insert(connection: Connection, table: Table, columns: Mapping[str, NDAr
         connection.exec_driver_sql(head + ",".join([row] * len(part)), tuple(part.ravel().tolist()))
 
 
-def bulk_select(connection: Connection, query: Executable, dtype: DTypeLike) -> NDArray[Any]:
+def bulk_select(
+    connection: Connection, query: Executable, dtype: DTypeLike, parameters: Mapping[str, Any] | None = None
+) -> NDArray[Any]:
     """A query's rows as a record array, straight from the driver. NULL becomes NaN."""
-    with connection.execute(query) as result:
+    with connection.execute(query, parameters) as result:
         return np.fromiter(cast(Iterable[Any], result.cursor), dtype)
 
 

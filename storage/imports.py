@@ -1,13 +1,44 @@
 """Imports: one for each file or message that was taken or refused, with its receipt."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, insert, select
 
 from storage.dialects import upsert
-from storage.records import update_by_id
+from storage.records import records, update_by_id
 from storage.schema.readings import imports, reading_totals
+
+
+@dataclass(frozen=True)
+class Import:
+    id: int
+    source: str
+    name: str
+    received_at: int
+    new: int
+    unchanged: int
+    revised: int
+    missing: int
+    rejected: int
+    first_time: int | None
+    last_time: int | None
+    receipt: str | None
+    error: str | None
+    undone_at: int | None
+
+
+def find(connection: Connection, import_id: int) -> Import | None:
+    return next(iter(records(connection, Import, imports, imports.c.id == import_id)), None)
+
+
+def latest(connection: Connection, count: int, source: str | None = None) -> list[Import]:
+    """Oldest first."""
+    ids = select(imports.c.id).where(*([imports.c.source == source] if source else []))
+    return records(
+        connection, Import, imports, imports.c.id.in_(ids.order_by(imports.c.id.desc()).limit(count).correlate(None))
+    )
 
 
 def begin(connection: Connection, source: str, name: str, now: int, error: str | None = None) -> int:

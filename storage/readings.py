@@ -2,16 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Connection,
     Select,
     Table,
+    bindparam,
     delete,
     exists,
     func,
@@ -23,6 +26,7 @@ from sqlalchemy import (
     update,
 )
 
+from storage import confirmations
 from storage.dialects import bulk_insert, bulk_select
 from storage.schema.readings import imports, readings, revisions, staged
 from storage.schema.stations import series
@@ -79,12 +83,20 @@ def _same_key() -> ColumnElement[bool]:
 
 
 def _differs() -> ColumnElement[bool]:
-    return or_(*(readings.c[name].is_distinct_from(staged.c[name]) for name in CONTENT))
+    """A period's verdict is no difference, whether the row comes again without it or, from an export, with it."""
+    other_flag = (staged.c.flag != readings.c.flag) & staged.c.flag.is_distinct_from(readings.c.sent_flag)
+    return or_(readings.c.value.is_distinct_from(staged.c.value), readings.c.censored != staged.c.censored, other_flag)
+
+
+def as_sent(table: Table) -> list[ColumnElement[Any]]:
+    """The FIELDS of a table's rows as they arrived."""
+    flag = func.coalesce(table.c.sent_flag, table.c.flag) if table is readings else table.c.flag
+    return [*table.c[*FIELDS[:-1]], flag]
 
 
 def _keep(connection: Connection, source: Table, import_id: int, *conditions: ColumnElement[bool]) -> int:
     """Where a staged row and the stored one differ, copy the one from `source` to the revisions."""
-    losers = select(*source.c[*FIELDS], readings.c.import_id, literal(import_id))
+    losers = select(*as_sent(source), readings.c.import_id, literal(import_id))
     losers = losers.select_from(staged.join(readings, _same_key())).where(_differs(), *conditions)
     copy = insert(revisions).from_select([*FIELDS, "import_id", "replaced_by"], losers)
     return connection.execute(copy.execution_options(preserve_rowcount=True)).rowcount
@@ -100,11 +112,16 @@ def _merge(connection: Connection, import_id: int, rows: pd.DataFrame) -> Counts
         )
         content = {name: staged.c[name] for name in CONTENT}
         connection.execute(
-            update(readings).where(among, _same_key(), _differs()).values(import_id=import_id, **content)
+            update(readings)
+            .where(among, _same_key(), _differs())
+            .values(import_id=import_id, sent_flag=None, **content)
         )
     absent = select(*staged.c[*FIELDS], literal(import_id)).where(~exists().where(_same_key()))
     addition = insert(readings).from_select([*FIELDS, "import_id"], absent)
     new = connection.execute(addition.execution_options(preserve_rowcount=True)).rowcount
+    if new + revised < len(rows):
+        # All the rows are noted: those that are this import's own by now are no one else's to hand over.
+        confirmations.add(connection, import_id, rows["series_id"].to_numpy(), rows["time"].to_numpy())
     return Counts(new, len(rows) - new - revised, revised)
 
 
@@ -132,6 +149,20 @@ def between(
 def page(connection: Connection, series_id: int, first: int, last: int, limit: int) -> Rows:
     """The earliest readings of a series from one time to another."""
     return bulk_select(connection, _between([series_id], first, last).order_by(readings.c.time).limit(limit), ROW)
+
+
+def usable(connection: Connection, series_id: int, start: int, limit: int, *, backwards: bool = False) -> Rows:
+    """Up to so many unflagged readings of a series from a time on, or else before it. In order of time either way."""
+    rows = bulk_select(connection, _usable(backwards), ROW, {"id": series_id, "start": start, "limit": limit})
+    return rows[::-1] if backwards else rows
+
+
+@cache
+def _usable(backwards: bool) -> Select[Any]:
+    time, start = readings.c.time, bindparam("start", type_=BigInteger)
+    query = select(*readings.c[*FIELDS]).where(readings.c.series_id == bindparam("id"), readings.c.flag == "")
+    query = query.where(readings.c.value.is_not(None), time < start if backwards else time >= start)
+    return query.order_by(time.desc() if backwards else time).limit(bindparam("limit"))
 
 
 def latest(connection: Connection, station_ids: Collection[int], now: int, count: int) -> Rows:

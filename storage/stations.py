@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, exists, insert, select
 
 from storage.records import records, update_by_id
-from storage.schema.stations import station_names, stations
+from storage.schema.stations import series, station_names, stations
 
 NAMES_AT_ONCE = 5000
 # A USGS site number, with or without its agency, and with or without the zero that a spreadsheet drops.
@@ -25,7 +25,7 @@ class Station:
     water_body: str
     water_body_assumed: bool
     target: str
-    from_settings: Sequence[str]
+    listed: Mapping[str, str] | None
     last_seen: int | None
     grade: str | None
     grade_rank: int | None
@@ -79,10 +79,12 @@ def with_device(connection: Connection, device_id: str) -> Station | None:
     return station if station and station.device_id and name_key(station.device_id) == name_key(device_id) else None
 
 
-def directory(connection: Connection) -> list[tuple[str, int, str]]:
-    """Every station's name, id and zone."""
-    query = select(stations.c.name, stations.c.id, stations.c.zone)
-    return [(name, station_id, zone) for name, station_id, zone in connection.execute(query)]
+def settled_zone(connection: Connection, name: str) -> str | None:
+    """A station's zone, unless that is still only the machine's because neither a list nor a file has given one."""
+    has_readings = exists().where(series.c.station_id == stations.c.id)
+    query = select(stations.c.zone, stations.c.listed, has_readings).join(station_names)
+    row = connection.execute(query.where(station_names.c.key == name_key(name))).first()
+    return row.zone if row and (row[2] or "zone" in (row.listed or ())) else None
 
 
 def add(connection: Connection, descriptions: Sequence[Mapping[str, Any]]) -> dict[str, int]:

@@ -30,6 +30,11 @@ def save(connection: Connection, key: TuningKey, data: bytes, span: tuple[int, i
     connection.execute(delete(tunings).where(same_step, tunings.c.id.not_in(newest.correlate(None))))
 
 
+def drop_over(connection: Connection, first: int, last: int) -> None:
+    """Drop those that may have learnt from readings which a person has corrected."""
+    connection.execute(delete(tunings).where(tunings.c.first_time <= last, tunings.c.last_time >= first))
+
+
 def wear(connection: Connection, import_id: int, first: int, last: int) -> None:
     """Count what an import changed under each tuning, and drop those whose history has by now changed much."""
     under = select(*tunings.c["id", "step", "first_time", "last_time"])

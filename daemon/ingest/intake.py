@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,16 @@ from sqlalchemy import Connection
 from daemon.ingest.options import ReadOptions
 from daemon.ingest.reader import Batch, Report, read
 from daemon.ingest.receipt import Receipt
-from daemon.network import describe_new_station
+from daemon.network import describe, new_station
+from daemon.settings import derived
 from daemon.settings.model import Settings
 from forecasting.errors import InputError
 from forecasting.readings import SERIES_COLUMNS
-from storage import agenda, arrivals, imports, readings, series, stations, tunings
+from storage import agenda, arrivals, imports, marks, periods, readings, series, stations, tunings
 from storage.agenda import Task
 from storage.database import Database
 from storage.readings import Counts
+from storage.stations import Station, name_key
 
 EMPTY_SPAN = (2**62, -(2**62))
 
@@ -29,6 +32,7 @@ class Arrival:
     name: str
     source: str  # a label of the readings_total metric
     options: ReadOptions = field(default_factory=ReadOptions)
+    routine: bool = False  # read again and again, so it goes on record only when it changes something
 
 
 def take(
@@ -44,16 +48,16 @@ def take(
     try:
         with database.write() as connection:
             writer = _Writer(connection, settings, arrival, now)
-            zones = {name: each.zone for name, each in settings.stations.items() if each.zone}
-            options = replace(arrival.options, parameters=settings.catalogue, station_zones=writer.zones | zones)
+            options = replace(arrival.options, parameters=settings.catalogue, station_zone=cache(writer.zone_of))
             for batch in watch(read(arrival.content, arrival.name, options)):
                 writer.store(batch)
             receipt = writer.finish()
-            if dry_run:
+            if dry_run or (arrival.routine and not (receipt.counts.new or receipt.counts.revised)):
                 connection.rollback()
-            return replace(receipt, import_id=None) if dry_run else receipt
+                return replace(receipt, import_id=None)
+            return receipt
     except InputError as error:
-        if not dry_run:
+        if not dry_run and not arrival.routine:
             record_refusal(database, arrival, now, str(error))
         raise
 
@@ -78,15 +82,16 @@ class _Writer:
     def __init__(self, connection: Connection, settings: Settings, arrival: Arrival, now: int) -> None:
         self.connection, self.settings, self.arrival, self.now = connection, settings, arrival, now
         self.import_id = imports.begin(connection, arrival.source, arrival.name, now)
-        known = stations.directory(connection)
-        self.zones = {name: zone for name, _, zone in known}
-        self.station_ids = {name: station_id for name, station_id, _ in known}
-        self.met: set[int] = set()
+        self.named: dict[str, Station] = {}  # by the names that the file uses
+        self.met: dict[int, Station] = {}
         self.extents: dict[tuple[int, str, str], _Extent] = {}
         self.first_before: dict[int, int] = {}
         self.new_stations: list[str] = []
         self.spans: dict[int, tuple[int, int]] = {}  # of this import, by series
         self.counts, self.report = Counts(), Report()
+
+    def zone_of(self, name: str) -> str | None:
+        return stations.settled_zone(self.connection, name) or self.settings.station(name).get("zone")
 
     def store(self, batch: Batch) -> None:
         self.report += batch.report
@@ -104,7 +109,7 @@ class _Writer:
         maybe_stored = (times >= firsts[codes]) & (times <= lasts[codes])
         self.counts += readings.store(self.connection, self.import_id, rows, maybe_stored)
 
-        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        starts = np.flatnonzero(np.diff(ids[codes], prepend=-1))
         ends = np.append(starts[1:], len(codes)) - 1
         for code, first, last in zip(codes[starts], times[starts].tolist(), times[ends].tolist(), strict=True):
             extent = extents[code]
@@ -113,36 +118,56 @@ class _Writer:
 
     def _extents_of(self, keys: list[tuple[str, str, str]]) -> list[_Extent]:
         """Look up, or make, the stations and series that a batch names."""
-        names = sorted({key[0] for key in keys})
-        new = [name for name in names if name not in self.station_ids]
-        zones = [self.report.station_zones.get(name) or self.arrival.options.timezone for name in new]
-        descriptions = [describe_new_station(self.settings, *pair) for pair in zip(new, zones, strict=True)]
-        self.station_ids |= stations.add(self.connection, descriptions)
-        self.new_stations += new
-
-        unmet = {self.station_ids[name] for name in names} - self.met
-        self.met |= unmet
-        for each in series.load(self.connection, unmet):
-            self.extents[each.station_id, each.parameter, each.channel] = _Extent(
-                each.id, each.first_time, each.last_time
-            )
-            self.first_before[each.id] = each.first_time
-
-        wanted = [(self.station_ids[name], parameter, channel) for name, parameter, channel in keys]
-        absent = sorted(key for key in wanted if key not in self.extents)
+        self._meet([name for name in dict.fromkeys(key[0] for key in keys) if name not in self.named])
+        wanted = [(self.named[name].id, parameter, channel) for name, parameter, channel in keys]
+        absent = sorted({key for key in wanted if key not in self.extents})
         columns = ("station_id", "parameter", "channel", "first_time", "last_time")
         ids = series.add(self.connection, [dict(zip(columns, key + EMPTY_SPAN, strict=True)) for key in absent])
         self.extents |= {key: _Extent(series_id, *EMPTY_SPAN) for key, series_id in zip(absent, ids, strict=True)}
         return [self.extents[key] for key in wanted]
+
+    def _meet(self, names: list[str]) -> None:
+        found = stations.find_all(self.connection, names)
+        if new := sorted({name_key(name): name for name in reversed(names) if name not in found}.values()):
+            stations.add(self.connection, [new_station(self.settings, name, self._file_zone(name)) for name in new])
+            self.new_stations += new
+            found = stations.find_all(self.connection, names)
+        self.named |= found
+        added = set(new)
+        unmet = {station.id: name for name, station in found.items() if station.id not in self.met}
+        self.met |= {station_id: found[name] for station_id, name in unmet.items()}
+        for each in series.load(self.connection, list(unmet)) if unmet else ():
+            self.extents[each.station_id, each.parameter, each.channel] = _Extent(
+                each.id, each.first_time, each.last_time
+            )
+            self.first_before[each.id] = each.first_time
+            unmet.pop(each.station_id, None)
+        # A station that was listed without a zone takes that of its first readings, as a new one does.
+        first = [(found[name], self._file_zone(name)) for name in unmet.values() if name not in added]
+        stations.change(
+            self.connection, {s.id: describe(self.settings, s.names, s.listed, zone) for s, zone in first if zone}
+        )
+
+    def _file_zone(self, name: str) -> str | None:
+        return self.report.station_zones.get(name) or self.arrival.options.timezone
 
     def finish(self) -> Receipt:
         span = _covering(*self.spans.values())
         if self.counts.new or self.counts.revised:
             self._announce()
             tunings.wear(self.connection, self.import_id, *span)
-        assumed = [name for name in self.new_stations if "water_body" not in self.settings.station(name)]
+        new = set(self.new_stations)
         receipt = Receipt(
-            self.arrival.name, self.import_id, self.counts, self.report, *span, self.now, self.new_stations, assumed
+            self.arrival.name,
+            self.import_id,
+            self.counts,
+            self.report,
+            *span,
+            self.now,
+            self.new_stations,
+            assumed_rivers=sorted(s.name for s in self.met.values() if s.name in new and s.water_body_assumed),
+            filed_under={name: station.name for name, station in self.named.items() if name != station.name},
+            retired=sorted(station.name for station in self.met.values() if station.retired),
         )
         details = {"first_time": receipt.first_time, "last_time": receipt.last_time, "receipt": str(receipt)}
         imports.finish(self.connection, self.import_id, self.arrival.source, receipt.outcomes, **details)
@@ -155,7 +180,11 @@ class _Writer:
         deepened = [e.id for e in extents if e.first < self.first_before.get(e.id, e.first)]
         series.change(self.connection, {series_id: {"hindcasts": 0} for series_id in deepened})
         arrivals.add(self.connection, self.import_id, self.spans)
+        periods.enforce(self.connection, list(self.met), self.spans)
+        marks.outdate(self.connection, self.spans)
         agenda.call(self.connection, Task.OBSERVE, self.met)
+        if self.settings.derived.wanted and self.arrival.source != derived.SOURCE:
+            agenda.call(self.connection, Task.DERIVE, self.met)
 
 
 def _covering(*spans: tuple[int, int]) -> tuple[int, int]:

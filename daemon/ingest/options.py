@@ -1,6 +1,6 @@
 """What a user may have to say about a file, because the file does not."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from forecasting.parameters import Catalogue
@@ -18,7 +18,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()  # further codes for "not measured"
     columns: Mapping[str, str] = field(default_factory=dict)  # header to parameter; if given, only these are read
     parameters: Catalogue | None = None  # the catalogue, with the parameters that the settings declare
-    station_zones: Mapping[str, str] = field(default_factory=dict)  # station to zone, for times that state none
+    station_zone: Callable[[str], str | None] | None = None  # by its name, for times that state none
     # For commands that touch no database: zoneless times stay as typed (labelled UTC), and a numeric column outside
     # the catalogue is taken as it is.
     as_typed: bool = False

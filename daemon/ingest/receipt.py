@@ -1,6 +1,6 @@
 """What became of a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from daemon.clock import show
@@ -14,7 +14,7 @@ CLOCK_DRIFT_SECONDS = 900
 @dataclass(frozen=True)
 class Receipt:
     name: str
-    import_id: int | None  # None for a dry run
+    import_id: int | None  # None for a dry run, and for a routine reading that changed nothing
     counts: Counts
     report: Report
     first_time: int
@@ -22,6 +22,8 @@ class Receipt:
     received_at: int
     new_stations: Sequence[str]
     assumed_rivers: Sequence[str]
+    filed_under: Mapping[str, str]  # the station of each name in the file that is not its own
+    retired: Sequence[str]
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -39,13 +41,21 @@ class Receipt:
             *(f"ignored {column}: {why}" for column, why in report.ignored.items()),
             *(f"rejected {rejection}" for rejection in report.rejections),
         ]
+        if report.repeated:
+            lines.append(f"{report.repeated:,} repeated within the file; the last of each was taken")
+        if self.filed_under:
+            lines.append(f"filed {name_some([f'{name} under {own}' for name, own in self.filed_under.items()])}")
+        if self.retired:
+            lines.append(f"retired, so stored but neither forecast nor alerted on: {name_some(self.retired)}")
         if self.last_time > self.received_at + CLOCK_DRIFT_SECONDS:
             lines.append("some readings are dated in the future, and stay unseen until then; is the zone right?")
         if self.new_stations:
             lines.append(f"new stations: {name_some(self.new_stations)}")
         if self.assumed_rivers:
             which = "these" if self.assumed_rivers == self.new_stations else name_some(self.assumed_rivers)
-            lines.append(f"assumed to be on rivers: {which} (set water_body in the settings for a lake)")
+            lines.append(
+                f"assumed to be on rivers: {which} (for a lake or well, say so in a station list or the settings)"
+            )
         return "\n  ".join(lines)
 
 

@@ -2,14 +2,16 @@
 
 import ipaddress
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from daemon.settings.delivery import Delivery
 from daemon.settings.derived import Derived
+from daemon.settings.grading import Grading, own_terms
 from daemon.settings.section import Address, Reading, Section, Zone, checked, split_address
 from daemon.settings.sources import Sources
 from forecasting.alerts.rules import AlertRules
@@ -18,6 +20,10 @@ from forecasting.grading.objectives import build_objective
 from forecasting.parameters import Catalogue, Parameter, catalogue
 from forecasting.settings import ENSEMBLE, MAX_HORIZON, MAX_WINDOW, MIN_WINDOW, MODELS, ForecastSettings
 from forecasting.steps import STEPS, Step, parse_step
+from storage.stations import name_key
+
+GRADING = ("standard", "water_body", "target")
+SURFACE, GROUNDWATER, WELL = "gb3838", "gb14848", "well"
 
 
 def _model(name: str) -> str:
@@ -54,15 +60,13 @@ class Forecasting(Section):
         return ForecastSettings(self.horizon.get(step.name, step.horizon), self.window, models, self.decomposer)
 
 
-class Grading(Section):
-    standard: str | None = None
-    water_body: Annotated[str, AfterValidator(str.lower)] | None = None
-    target: str | None = None
-
-
 class StationSettings(Grading):
     zone: Zone | None = None
     step: StepName | None = None
+
+
+def _words(section: Section) -> dict[str, str]:
+    return {key: value for key, value in section if key in (*GRADING, "zone", "step") and value}
 
 
 class ExtraParameter(Section):
@@ -111,22 +115,47 @@ class Settings(Section):
         except ValueError:
             return host.lower() == "localhost"
 
-    def station(self, name: str) -> dict[str, str]:
-        """What the settings say of a station, be it of all stations or of this one."""
-        said = {"step": self.forecast.step, **dict(self.grading)}
-        said |= {key: value for key, value in self.stations.get(name, ()) if value}
-        return {key: value for key, value in said.items() if value}
+    @cached_property
+    def _station_keys(self) -> dict[str, StationSettings]:
+        return {name_key(name): section for name, section in self.stations.items()}
+
+    def sections(self, *names: str) -> list[StationSettings]:
+        """Those under any of a station's names. The one under its first name comes last, and has the last word."""
+        keys = dict.fromkeys(map(name_key, names)) if self.stations else {}
+        return [self._station_keys[key] for key in reversed(keys) if key in self._station_keys]
+
+    def terms(self, *names: str) -> dict[str, Any]:
+        """A station's plain limits and included items, as arguments of build_objective."""
+        terms = own_terms(self.grading, *self.sections(*names))
+        return terms | {"limits": self.derived.limits | terms["limits"]}
+
+    def station(self, *names: str, listed: Mapping[str, str] | None = None) -> dict[str, str]:
+        """What is said of a station: of all stations, then by a station list, then under its names."""
+        own = dict(listed or {})
+        for section in self.sections(*names):
+            own |= _words(section)
+        said = _words(self.forecast) | _words(self.grading) | own
+        if (
+            said.get("water_body") == WELL
+            and own.get("standard") is None
+            and said.get("standard", SURFACE).lower() == SURFACE
+        ):
+            said["standard"] = GROUNDWATER
+        elif said.get("standard", "").lower().startswith(GROUNDWATER):
+            said.setdefault("water_body", WELL)
+        return said
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if taken := sorted(self.parameters.keys() & catalogue().keys()):
             raise ValueError(f"parameters.{taken[0]}: this one is built in. Declare only others")
+        if twice := [name for name, section in self.stations.items() if self.sections(name)[0] is not section]:
+            raise ValueError(f"stations.{twice[0]}: this station has a second section, under another spelling")
+        self.derived.check(self.catalogue)
         for name in ("", *self.stations):
-            said: dict[str, Any] = {
-                key: value for key, value in self.station(name).items() if key in Grading.model_fields
-            }
+            said: dict[str, Any] = {key: value for key, value in self.station(name).items() if key in GRADING}
             try:
-                build_objective(**said, parameters=self.catalogue)
+                build_objective(**said, **self.terms(name), parameters=self.catalogue)
             except InputError as error:
                 raise ValueError(f"{f'stations.{name}' if name else 'grading'}: {error}") from None
         return self

@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Column,
     Index,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -23,6 +24,7 @@ imports = Table(
     Column("last_time", BigInteger),
     Column("receipt", Text),
     Column("error", Text),  # why it was refused
+    Column("undone_at", BigInteger),
 )
 
 reading_totals = Table("reading_totals", metadata, key("source", Text), key("outcome", Text), counter("readings"))
@@ -34,10 +36,11 @@ readings = Table(
     key("time", BigInteger),
     *content(),
     link("import_id", "imports"),
+    Column("sent_flag", Text),  # the flag that it came with, while a period's verdict stands in its place
     sqlite_with_rowid=False,
 )
 
-# What a reading was before.
+# What a reading was before. A value that never stood, or whose import was undone, is replaced by its own import.
 revisions = Table(
     "revisions",
     metadata,
@@ -48,6 +51,17 @@ revisions = Table(
     link("import_id", "imports"),
     link("replaced_by", "imports", index=True),
     Index(None, "series_id", "time"),
+)
+
+# Readings that an import brought again unchanged. They become its own if the import before it is undone.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    key("id", Id),
+    link("series_id", "series"),
+    link("import_id", "imports"),
+    required("times", LargeBinary),  # see storage/confirmations.py
+    Index(None, "series_id", "import_id"),
 )
 
 # Where an import left readings that have not yet been reviewed for alerts.

@@ -32,7 +32,7 @@ stations = Table(
     required("water_body", Text),
     required("water_body_assumed", Boolean),
     required("target", Text),
-    required("from_settings", JSON),  # the columns that the settings gave, which go back to their defaults with them
+    Column("listed", JSON(none_as_null=True)),  # which of these four a station list gave; NULL if none named it
     # How it stands now, kept here so that a scrape reads one row for each station.
     Column("last_seen", BigInteger),
     Column("grade", Text),

@@ -10,7 +10,7 @@ WEIR = {"name": "Weir", "zone": "UTC", "standard": "gb3838", "water_body": "rive
 @pytest.fixture
 def connection(tmp_path):
     with open_database(str(tmp_path / "test.db")) as database, database.write() as connection:
-        stations.add(connection, [WEIR | {"water_body_assumed": True, "from_settings": []}])
+        stations.add(connection, [WEIR | {"water_body_assumed": True}])
         agenda.call(connection, Task.SCORE, [1])
         yield connection
 

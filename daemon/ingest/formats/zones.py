@@ -54,8 +54,8 @@ def default_zone(station: str, options: ReadOptions) -> tuple[str | None, str]:
         return zone_name(options.timezone), "option"
     if options.as_typed:
         return "UTC", "as typed"
-    if options.station_zones.get(station):
-        return zone_name(options.station_zones[station]), "station"
+    if options.station_zone and (zone := options.station_zone(station)):
+        return zone_name(zone), "station"
     import tzlocal
 
     return zone_name(tzlocal.get_localzone_name() or "UTC"), "machine"

@@ -139,8 +139,8 @@ def test_a_day_whose_midnight_was_skipped_starts_when_it_did(fields):
     ("time", "options", "hour", "source"),
     [
         ("12:00+01:00", {"timezone": "+02:00"}, 11, "file"),
-        ("12:00", {"timezone": "+02:00", "station_zones": {"A": "+03:00"}}, 10, "option"),
-        ("12:00", {"timezone": None, "station_zones": {"A": "+03:00"}}, 9, "station"),
+        ("12:00", {"timezone": "+02:00", "station_zone": {"A": "+03:00"}.get}, 10, "option"),
+        ("12:00", {"timezone": None, "station_zone": {"A": "+03:00"}.get}, 9, "station"),
         ("12:00", {"timezone": None}, 4, "machine"),
         ("12:00 CST", {"timezone": None}, 4, "machine"),
         ("12:00", {"timezone": None, "as_typed": True}, 12, "as typed"),
