@@ -44,7 +44,9 @@ def _forecasts(design: Design, tuned: Tuned, origin: int) -> Iterator[Forecast]:
             weights = weights_for(series.key.parameter, learnt) * np.isfinite(answers.changes[0])
             median, spread = blend(answers.changes[0], weights), answers.spread[0]
             shares = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0).round(3).tolist()
-            fitted_with = dict(zip(MEMBERS, shares, strict=True))
+            fitted_with = {name: share for name, share in zip(MEMBERS, shares, strict=True) if share}
+            if list(fitted_with) == ["persistence"]:
+                fallback, reason = "persistence", next(iter(answers.failures.values()))
         elif fallback:
             median, spread = np.zeros(design.leads), answers.plain_spread[0]
         else:

@@ -25,10 +25,12 @@ from forecasting.intervals import calibrate
 from forecasting.models import MEMBERS
 from forecasting.models.problem import Arrays, Problem
 from forecasting.settings import ENSEMBLE, ForecastSettings
+from forecasting.steps import YEAR
 from forecasting.tuned import Tuned
 
 MOST_STEPS = 300_000  # over all series: this bounds the memory
 HELD_OUT_SHARE = 0.2
+NEWCOMER_YEARS = 0.6
 VALIDATION_SERIES = 40
 VALIDATION_ORIGINS = 32  # for each series
 
@@ -62,10 +64,11 @@ def _sample(history: History, cutoff: int, settings: ForecastSettings) -> dict[s
 def _tune_family(designs: Sequence[Design], settings: ForecastSettings) -> Learnt:
     """Fit without the latest steps, weigh and calibrate the members on those, then fit on everything."""
     problems = _hold_out(designs, settings)
-    learnt = _tune_members(problems, {}, settings)
+    newcomers = _newcomers(problems)
+    learnt = _tune_members(problems + newcomers, {}, settings)
     validation = _validate(problems, learnt, settings)
     whole = [replace(problem, until=problem.design.last, origins=problem.origins[:0]) for problem in problems]
-    return validation | _tune_members(whole, learnt, settings)
+    return validation | _tune_members(whole + newcomers, learnt, settings)
 
 
 def _hold_out(designs: Sequence[Design], settings: ForecastSettings) -> list[Problem]:
@@ -80,6 +83,18 @@ def _hold_out(designs: Sequence[Design], settings: ForecastSettings) -> list[Pro
         validated += len(later) > 0
         problems.append(Problem(design, until, np.sort(random.permutation(later)[:VALIDATION_ORIGINS]), settings))
     return problems
+
+
+def _newcomers(problems: Sequence[Problem]) -> list[Problem]:
+    """Stretches of long series, cut off from their other years. They teach the pooled models about new stations."""
+    random, newcomers = np.random.default_rng(0), []
+    for problem in problems:
+        year = YEAR // problem.design.step.seconds
+        if problem.until > year and len(problem.rows):
+            first = int(random.choice(problem.rows))
+            design = problem.design.excerpt(first, min(first + int(NEWCOMER_YEARS * year), problem.until))
+            newcomers.append(Problem(design, design.last, problem.origins[:0], problem.settings))
+    return newcomers
 
 
 def _tune_members(problems: Sequence[Problem], earlier: Learnt, settings: ForecastSettings) -> dict[str, Arrays]:

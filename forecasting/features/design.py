@@ -1,7 +1,7 @@
 """A series as a learning problem: at each row (a step), from its features to its changes at every lead."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from forecasting.arrays import Floats, Ints
 from forecasting.features import drivers, inputs
 from forecasting.features.seasons import daily_curves
 from forecasting.features.track import Track, follow
+from forecasting.flags import untrainable
 from forecasting.history import Series
 from forecasting.settings import FRESH_STEPS, ForecastSettings
 from forecasting.steps import DAY, Step
@@ -63,6 +64,11 @@ class Design:
             size = size * np.exp(track.level[rows] + track.reversion[2, rows] / 2)
         weights = np.sqrt(np.minimum(size / size.mean(), 5))
         return np.asarray(weights / weights.mean(), dtype=np.float32)
+
+    def excerpt(self, first: int, last: int) -> "Design":
+        """The series as it would look had it been measured only from one of its observed rows to another row."""
+        series = self.track.series.between(self.track.first + first, self.track.first + last)
+        return replace(self, track=follow(series, self.step, self.leads))
 
     def values(self, row: int, changes: Floats) -> Floats:
         return self.track.values(self.track.level[row] + self.track.scale[row] * changes.astype(float))
@@ -124,11 +130,17 @@ def station_designs(station: Sequence[Series], step: Step, end: int, settings: F
     # A series is forecast from its last value, which may lie a little before the origin.
     leads = settings.horizon + FRESH_STEPS - 1
     windows = (series.between(end - settings.window + 1, end) for series in station)
-    tracks = [follow(series, step, leads) for series in windows if len(series.steps)]
+    tracks = [follow(_trainable(series), step, leads) for series in windows if len(series.steps)]
     signals = [(track, drivers.signals(track)) for track in tracks if len(track.series.steps) > WARM_UP]
     for track in tracks:
         if track.series.target:
             yield Design(track, step, leads, [other for other in signals if other[0] is not track])
+
+
+def _trainable(series: Series) -> Series:
+    """Without spikes and stuck stretches, as they look from the end of this window."""
+    kept = ~untrainable(series.values, series.parameter)
+    return replace(series, steps=series.steps[kept], values=series.values[kept])
 
 
 def _table(*blocks: Floats) -> Floats:

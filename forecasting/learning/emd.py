@@ -26,9 +26,9 @@ def sift_pyemd(windows: Floats, modes: int, sifts: int) -> Floats:
 
     components = np.zeros((len(windows), modes + 1, windows.shape[1]))
     for window, parts in zip(windows, components, strict=True):
-        # PyEMD's thresholds are absolute, so it gets unit variance. It counts the sifts from 1.
+        # PyEMD's thresholds are absolute, so it gets unit variance.
         if spread := window.std():
-            decomposition = EMD(FIXE=sifts + 1)
+            decomposition = EMD(FIXE=sifts)
             decomposition.emd(window / spread, max_imf=modes)
             found = decomposition.get_imfs_and_residue()[0]
             parts[: len(found)] = found * spread

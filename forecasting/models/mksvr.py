@@ -46,7 +46,7 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
         return earlier
     held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 4 * FEWEST_ROWS]
     cases = []
-    for problem in held_out[:: -(-len(held_out) // SEARCH_SERIES) or 1]:
+    for problem in held_out[:SEARCH_SERIES]:
         try:
             cases.append((_Recursion(problem), problem.design.changes(problem.origins, problem.design.last)))
         except CannotFitError:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from forecasting.arrays import Floats, Ints
-from forecasting.features.design import Design
+from forecasting.features.design import WARM_UP, Design
 from forecasting.learning.lssvm import Primal, fit_robustly, predict
 from forecasting.settings import ForecastSettings
 
@@ -39,7 +39,10 @@ class Problem:
         """Training rows, ever sparser towards the past, so that a few hundred hold both the present and the seasons."""
         count = len(self.rows)
         if count < fewest:
-            raise CannotFitError(f"only {count} steps to train on, and it needs {fewest}")
+            values, needed = len(self.design.track.series.steps), fewest + WARM_UP + 1
+            if values < needed:
+                raise CannotFitError(f"only {values} values, and it needs {needed}")
+            raise CannotFitError("too few of the values lie within a horizon of each other")
         if count <= most:
             return self.rows
         ages = np.arange(most) + (count - most) * np.linspace(0, 1, most) ** 2
