@@ -31,7 +31,7 @@ def draw(problems: Sequence[Problem], most: int) -> list[tuple[Problem, Ints]]:
 
 def lay_out(drawn: Sequence[tuple[Problem, Ints]]) -> dict[str, Floats]:
     """Which features vary, how they are centred and scaled, and which parameters get a column of their own."""
-    features = np.vstack([problem.design.features[rows] for problem, rows in drawn])
+    features = np.vstack([problem.design.features[rows[::4]] for problem, rows in drawn])
     spread = features.std(axis=0)
     varies = spread > 1e-3
     # Until a year has come round, the time of year only tells the rows apart, and would be extrapolated.
@@ -56,9 +56,13 @@ def inputs(design: Design, rows: Ints, layout: Arrays) -> Floats:
 
 
 def examples(drawn: Sequence[tuple[Problem, Ints]], layout: Arrays) -> Examples:
-    return Examples(
-        np.vstack([inputs(problem.design, rows, layout) for problem, rows in drawn]),
-        np.vstack([problem.design.shapes(rows) for problem, rows in drawn]),
-        np.vstack([problem.design.changes(rows, problem.until) for problem, rows in drawn]),
-        np.concatenate([problem.design.importance(rows) for problem, rows in drawn]),
-    )
+    """Filled in place, as these are the largest arrays of a tuning."""
+    ends, first = np.cumsum([len(rows) for _, rows in drawn]), drawn[0][0].design
+    width = len(layout["columns"]) + len(layout["parameters"])
+    shapes = (width,), (len(first.curves), first.leads), (first.leads,), ()
+    table = Examples(*(np.empty((ends[-1], *shape), np.float32) for shape in shapes))
+    for (problem, rows), end in zip(drawn, ends, strict=True):
+        design, part = problem.design, slice(end - len(rows), end)
+        table.inputs[part], table.shapes[part] = inputs(design, rows, layout), design.shapes(rows)
+        table.targets[part], table.importance[part] = design.changes(rows, problem.until), design.importance(rows)
+    return table
