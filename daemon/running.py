@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from daemon.clock import Clock, show
+from daemon.cycle.alerting import follow_clock
+from daemon.cycle.watching import wait_for_sources
 from daemon.ingest.sources import inbox
 from daemon.network import apply_settings
 from daemon.scheduler import Runner, scheduled
@@ -39,6 +41,7 @@ def start(settings: Settings, clock: Clock, stopping: threading.Event | None = N
                 log.warning("The database has run until %s, which is ahead of this machine's clock", show(ran_until))
             inbox.prepare(settings.inbox)
             apply_settings(connection, settings)
+            follow_clock(connection, clock)
         _share_one_heap()
         with local_pool(settings.forecast.workers) as pool:
             yield Service(database, settings, clock, pool, stopping or threading.Event())
@@ -60,6 +63,7 @@ def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _a
     """Serve and run the jobs. `watch` is called several times a second, with the address served."""
     from daemon.web.server import serving  # slow to import, and a single pass does without
 
+    wait_for_sources(service)
     with serving(service.database, service.settings, service.clock) as address, scheduled(service):
         if as_of := service.clock.as_of:
             log.info(
