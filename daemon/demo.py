@@ -1,5 +1,6 @@
 """The real daemon on a simulated network, in a folder that is removed afterwards."""
 
+import secrets
 import socket
 import threading
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pydantic import SecretStr
 from sqlalchemy import Connection
 
 from daemon import running
@@ -16,34 +18,42 @@ from daemon.ingest.options import ReadOptions
 from daemon.settings.loading import load_settings
 from daemon.settings.model import Settings
 from daemon.settings.section import split_address
-from daemon.simulation import LAKES, STATIONS, simulate_network
+from daemon.simulation import PLACES, simulate_network
+from daemon.web.pages.routes import SIMULATED
 from forecasting.steps import DAY
-from storage import alerts, jobs, scores
+from storage import alerts, jobs, scores, stations
 
-SECONDS_A_DAY = 10
+SECONDS_A_DAY = 60
+STATION = '[stations."{place.name}"]\nwater_body = "{place.water_body}"\n'
 
 
-def run_demo(stopping: threading.Event, show: Callable[[Connection, str, Path], None]) -> None:
-    """`show` is called once, with the address and the settings file, when there is something to show."""
+def run_demo(stopping: threading.Event, show: Callable[[Connection, str, Path, str | None], None]) -> None:
+    """`show` is called once, when there is something to show: with the address, the settings and a made-up token."""
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     with TemporaryDirectory(prefix="limnocast-demo-") as folder:
         config = Path(folder, "limnocast.toml")
-        bodies = {name: "lake" if name in LAKES else "river" for name in STATIONS}
-        config.write_text("".join(f'[stations."{name}"]\nwater_body = "{body}"\n' for name, body in bodies.items()))
+        config.write_text("".join(STATION.format(place=place) for place in PLACES))
         # Whatever the environment names, simulated readings go nowhere near a real database.
         settings = load_settings(config).model_copy(update={"database": str(Path(folder, "limnocast.db"))})
-        settings = settings.model_copy(update={"listen": _free_address(settings)})
+        # The user's own token is not for printing.
+        made_up = None if settings.token else secrets.token_urlsafe(12)
+        token = SecretStr(made_up) if made_up else settings.token
+        settings = settings.model_copy(update={"listen": _free_address(settings), "token": token})
         with running.start(settings, Clock(today, DAY / SECONDS_A_DAY), stopping) as service:
             table = simulate_network(today).to_csv(index=False).encode()
             arrival = Arrival(table, "simulated.csv", "demo", ReadOptions(timezone="UTC"))
             take(service.database, settings, arrival, service.clock.now())
+            with service.database.write() as connection:
+                jobs.set_fact(connection, SIMULATED, True)
+                regions = {place.name: place.region for place in PLACES}
+                stations.change(connection, {s.id: {"region": regions[s.name]} for s in stations.load(connection)})
             shown = threading.Event()
 
             def watch(address: str) -> None:
                 with service.database.read() as connection:
                     if not shown.is_set() and _worth_showing(connection):
                         shown.set()
-                        show(connection, address, config)
+                        show(connection, address, config, made_up)
 
             running.run_until_stopped(service, watch)
 

@@ -1,5 +1,6 @@
 """A small made-up river network, for `demo`. Nothing here is measured."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -8,33 +9,61 @@ import pandas as pd
 DAYS_BEFORE = 400
 DAYS_AFTER = 1000
 MEMORY_DAYS = 60
-# Each station's load of pollution, as a multiple of the upland stream's.
-STATIONS = {"Upland Weir": 1.0, "Mill Bridge": 1.8, "Town Outfall": 3.2, "Reed Lake": 2.4}
-LAKES = ("Reed Lake",)
-# One station has an overflow of sewage that peaks today, and again every so often.
-SPILLING, SPILL_EVERY_DAYS = "Town Outfall", 45
+EVENTS_EVERY_DAYS = 45
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    region: str
+    load: float  # of pollution, as a multiple of an upland stream's
+    water_body: str = "river"
+    spill: float = 0  # the ammonia, in mg/L, at the peak of an overflow of sewage
+    spill_day: int = 0  # when that peaks, counted from today
+    weekly: float = 0  # how far a works' week swings the ammonia, as a share
+    fault: str = ""  # "silent" or "glitch"
+
+
+PLACES = (
+    Place("Upland Weir", "Headwaters", 0.45),
+    Place("Heron Reservoir", "Headwaters", 0.7, "lake"),
+    Place("Alder Brook", "Headwaters", 1.2, fault="silent"),
+    Place("Mill Bridge", "Middle reach", 1.8, fault="glitch"),
+    Place("Orchard Ford", "Middle reach", 2.6, weekly=0.3),
+    Place("Reed Lake", "Middle reach", 2.2, "lake"),
+    Place("Dye Works", "Town", 4.6, weekly=0.55),
+    Place("Town Outfall", "Town", 3.6, spill=1.3),
+    Place("Canal Lock", "Town", 4.4, spill=0.7, spill_day=1, weekly=0.2),
+    Place("Ferry Steps", "Estuary", 3.4, spill=0.5, spill_day=4),
+)
 
 
 def simulate_network(today: datetime, seed: int = 1) -> pd.DataFrame:
-    """Daily readings before and after today, in wide form: season, slow drifts, noise and spills."""
+    """Daily readings before and after today, in wide form: season, slow drifts, noise, spills and faults."""
     random, days = np.random.default_rng(seed), np.arange(-DAYS_BEFORE, DAYS_AFTER)
     times = pd.Timestamp(today).normalize() + pd.to_timedelta(days, unit="D")
     summer = -np.cos(2 * np.pi * (times.dayofyear.to_numpy() - 20) / 365.25)
+    week = -np.sin(2 * np.pi * (days + 1) / 7)
 
     def wander(drift: float, noise: float) -> np.ndarray:
         shocks = random.normal(0, drift, len(days) + MEMORY_DAYS - 1)
         return np.convolve(shocks, 0.85 ** np.arange(MEMORY_DAYS), "valid") + random.normal(0, noise, len(days))
 
     frames = []
-    for name, load in STATIONS.items():
-        spill = np.exp(-((((days + 6) % SPILL_EVERY_DAYS - 6) / 3) ** 2)) * (name == SPILLING)
+    for place in PLACES:
+        phase = (days - place.spill_day + EVENTS_EVERY_DAYS // 2) % EVENTS_EVERY_DAYS - EVENTS_EVERY_DAYS // 2
+        spill, load = place.spill * np.exp(-((phase / 3.5) ** 2)), place.load
         temperature = 15 + 9 * summer + wander(0.4, 0.5)
         columns = {
             "water_temperature": temperature,
             "dissolved_oxygen": 13 - 0.2 * temperature - 0.5 * load - 1.5 * spill + wander(0.12, 0.3),
-            "ammonia_nitrogen": 0.15 * load * np.exp(-0.2 * summer + wander(0.06, 0.12)) + 1.5 * spill,
-            "permanganate_index": (1.2 + 0.8 * load) * np.exp(0.1 * summer + wander(0.03, 0.07)),
+            "ammonia_nitrogen": 0.15 * load * np.exp(place.weekly * week + wander(0.04, 0.08)) + spill,
+            "permanganate_index": (1.2 + 0.7 * load) * np.exp(0.1 * summer + wander(0.03, 0.06)) + spill,
         }
+        if place.fault == "glitch":
+            columns["dissolved_oxygen"][phase == -9] = 99
+            columns["water_temperature"][phase == -16] += 14
         rounded = {parameter: values.round(3) for parameter, values in columns.items()}
-        frames.append(pd.DataFrame({"station": name, "time": times, **rounded}))
+        frame = pd.DataFrame({"station": place.name, "time": times, **rounded})
+        frames.append(frame[abs(phase) > 6] if place.fault == "silent" else frame)
     return pd.concat(frames)

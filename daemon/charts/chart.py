@@ -51,12 +51,13 @@ class Level:
 class Chart:
     title: str
     lines: Sequence[Line]
-    unit: str = ""  # "%" shows shares as percentages
+    unit: str = ""
     ribbons: Sequence[Ribbon] = ()
     stripes: Sequence[Stripe] = ()
     levels: Sequence[Level] = ()
     zone: tzinfo | None = None  # None for times as they were typed
     categories: Sequence[str] = ()  # in the place of time
+    shares: bool = False  # shown as percentages
     x_title: str = ""
     divider: float | None = None  # where forecasts begin
     span: tuple[float, float] | None = None  # of x, for charts that are read against each other

@@ -27,7 +27,8 @@ class Scale:
     end: float
 
     def __call__(self, values: Any) -> Any:
-        return np.round(100 * (np.asarray(values, dtype=float) - self.start) / (self.end - self.start), 2).tolist()
+        share = (np.asarray(values, dtype=float) - self.start) / (self.end - self.start)
+        return np.round(100 * share.clip(0, 1), 2).tolist()
 
 
 def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
@@ -37,8 +38,10 @@ def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
     ribbons = [ribbon for ribbon in chart.ribbons if np.isfinite(ribbon.low).any()]
     if not lines:
         return None
-    xs = _finite(line.x for line in lines)
-    ys = _finite([*(line.y for line in lines), *(r.low for r in ribbons), *(r.high for r in ribbons)])
+    xs = _finite([*(line.x for line in lines), *(ribbon.x for ribbon in ribbons)])
+    # A flagged value can be anything, so it is drawn at the edge and does not squeeze the rest.
+    trusted = [line for line in lines if line.style != "flagged"] or lines
+    ys = _finite([*(line.y for line in trusted), *(r.low for r in ribbons), *(r.high for r in ribbons)])
     ys = np.append(ys, [level.y for level in chart.levels])
     low, high = value_range(float(ys.min()), float(ys.max()))
     if chart.categories:
@@ -55,7 +58,7 @@ def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
     return {
         "caption": caption,
         "x_ticks": [(across(x), label) for x, label in x_ticks],
-        "y_ticks": [(down(y), label) for y, label in value_ticks(low, high, chart.unit == "%")],
+        "y_ticks": [(down(y), label) for y, label in value_ticks(low, high, chart.shares)],
         "stripes": [
             (each.label if bottom - top >= LABELLED_STRIPE else "", each.tone, top, round(bottom - top, 2))
             for each, top, bottom in stripes
@@ -108,7 +111,7 @@ def _area(ribbon: Ribbon, across: Scale, down: Scale) -> str:
 
 def _readout(chart: Chart, lines: list[Line], ribbons: list[Ribbon], across: Scale) -> list[Any]:
     """What readout.js shows under the pointer: the names, then for each x its place, its label and the values."""
-    show = percent if chart.unit == "%" else lambda value: number(value, 5)
+    show = percent if chart.shares else lambda value: number(value, 5)
     names = list(dict.fromkeys([*(line.name for line in lines), *(ribbon.name for ribbon in ribbons)]))
     values: dict[float, dict[int, str]] = {}
     for line in lines:

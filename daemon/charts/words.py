@@ -1,6 +1,7 @@
 """What pages and charts say, in each language of languages/."""
 
 import math
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,9 +29,15 @@ class Words:
         """One of the daemon's own terms, such as a model or a state. One that the language lacks stays as it is."""
         return str(self.texts[table].get(name, name))
 
+    def reason(self, english: str) -> str:
+        for pattern, text in self.texts["reasons"].items():
+            if match := re.fullmatch(pattern, english):
+                return str(text.format(*match.groups()))
+        return english
+
     def parameter(self, parameter: Parameter, channel: str = "") -> str:
         name = getattr(parameter, self.texts["parameter_names"]) or parameter.name
-        return f"{name} ({channel})" if channel else name
+        return f"{name} ({self.term('channels', channel)})" if channel else name
 
     def zone(self, zone: tzinfo | None) -> str:
         return self("as_typed") if zone is None else str(zone)

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from daemon.charts.words import LANGUAGES, Words, words
 from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
@@ -69,6 +70,13 @@ def choose(typed: str, choices: Collection[str], what: str) -> str:
     near = get_close_matches(typed.casefold(), folded, 1)
     advice = f"Did you mean {folded[near[0]]}?" if near else f"Use one of {', '.join(choices)}."
     raise InputError(f'"{typed}" is not {what}. {advice}')
+
+
+def html_language(path: Path | None, language: str) -> Words:
+    """Also refuses, before the work starts, a name that would hide what the file is."""
+    if path and path.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"{path}: the charts are written as HTML. Give the file a name that ends in .html.")
+    return words(choose(language, LANGUAGES, "a language"))
 
 
 def chosen_models(models: str | None) -> tuple[str, ...]:

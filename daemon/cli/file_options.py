@@ -15,6 +15,10 @@ def _option(text: str, metavar: str, panel: str | None = None, **limits: Any) ->
 File = Annotated[Path, typer.Argument(help="A file of readings.", metavar="FILE", readable=False)]
 Output = Annotated[Path | None, _option("Write the rows to this CSV file.", "FILE", readable=False)]
 GradesOutput = Annotated[Path | None, _option("Write the grade forecasts to this CSV file.", "FILE", readable=False)]
+Html = Annotated[
+    Path | None, _option("Draw the charts in this HTML file, which can be mailed.", "FILE", readable=False)
+]
+Language = Annotated[str, _option("Of the HTML file: en or zh.", "CODE")]
 
 StepName = Annotated[str | None, _option("1h, 4h, 1d, 1w, 1mo, 2mo or 3mo. Otherwise inferred.", "STEP", "Models")]
 Horizon = Annotated[

@@ -1,6 +1,12 @@
-"""Who may ask. Writing always needs the token; reading needs it unless the daemon is on loopback or public."""
+"""Who may ask. Writing always needs the token; reading needs it unless the daemon is on loopback or public.
+
+A browser trades the token for a signed cookie, which lets it read, and answer alerts from the page's own forms.
+"""
 
 import hmac
+import ipaddress
+import time
+from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import HTTPException, Request
 
@@ -8,6 +14,7 @@ from daemon.settings.model import Settings
 from forecasting.errors import InputError
 
 READING_METHODS = ("GET", "HEAD")
+SESSION_SECONDS = 30 * 86400
 
 
 def refuse_unprotected(settings: Settings) -> None:
@@ -19,13 +26,64 @@ def refuse_unprotected(settings: Settings) -> None:
 
 
 def authorise(settings: Settings, request: Request) -> None:
-    if request.method in READING_METHODS and settings.reading_is_open:
-        return
     scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-    expected = settings.token.get_secret_value().encode() if settings.token else None
-    if (
-        not expected
-        or scheme.lower() != "bearer"
-        or not hmac.compare_digest(offered.strip().encode("latin-1"), expected)
-    ):
-        raise HTTPException(401, "Send the token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
+    if scheme.lower() == "bearer" and is_token(settings, offered.encode("latin-1")):
+        return
+    detail = "Send the token as Authorization: Bearer TOKEN."
+    if request.method in READING_METHODS:
+        if signed_in(settings, request) is not None:
+            return
+        if settings.reading_is_open:
+            # Another site can point its own name at this machine, and would then read through the operator's browser.
+            if settings.public or _names_this_machine(request.headers.get("host", "")):
+                return
+            detail = (
+                "Without the token, only requests to localhost are answered. Behind a proxy, set a token or public."
+            )
+    raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def is_token(settings: Settings, offered: bytes) -> bool:
+    return settings.token is not None and hmac.compare_digest(
+        offered.strip(), settings.token.get_secret_value().encode()
+    )
+
+
+def is_same_origin(request: Request) -> bool:
+    """Whether a browser sent this from one of our own pages. Over plain HTTP it may send Origin alone."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return request.headers.get("origin", "").partition("://")[2] == request.headers.get("host", "?")
+
+
+def session_cookie(settings: Settings) -> str:
+    """Its name. Browsers share cookies between ports, and two daemons on one machine must not sign each other out."""
+    return f"limnocast_{settings.listen.rpartition(':')[2]}"
+
+
+def new_session(settings: Settings, who: str) -> str:
+    """It holds nothing of the token, and ends when that is changed. It ages by the real clock, as the browser does."""
+    claim = f"{int(time.time()) + SESSION_SECONDS}|{quote(who, safe='')}"
+    return f"{claim}|{_signature(settings, claim)}"
+
+
+def signed_in(settings: Settings, request: Request) -> str | None:
+    """The name that this browser signed in with."""
+    claim, _, signature = request.cookies.get(session_cookie(settings), "").rpartition("|")
+    if settings.token is None or not hmac.compare_digest(signature.encode(), _signature(settings, claim).encode()):
+        return None
+    expires, _, who = claim.partition("|")
+    return unquote(who) if int(expires) > time.time() else None
+
+
+def _signature(settings: Settings, claim: str) -> str:
+    assert settings.token is not None
+    return hmac.digest(settings.token.get_secret_value().encode(), f"session|{claim}".encode(), "sha256").hex()
+
+
+def _names_this_machine(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False

@@ -1,35 +1,57 @@
-"""The routes."""
+"""The routes, put together."""
 
-from fastapi import Depends, FastAPI, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
 from daemon.clock import Clock
 from daemon.settings.model import Settings
-from daemon.web.access import authorise
+from daemon.web.api.routes import api_router
+from daemon.web.guard import Guard
 from daemon.web.metrics import DatabaseCollector
+from daemon.web.pages.routes import page_router
 from daemon.web.push import push_router
 from storage import jobs
 from storage.database import Database
 
 
 def make_app(database: Database, settings: Settings, clock: Clock) -> FastAPI:
-    def guard(request: Request) -> None:
-        authorise(settings, request)
+    # FastAPI's own documentation pages load scripts from outside.
+    app = FastAPI(title="limnocast", version=version("limnocast"), openapi_url=None, redirect_slashes=False)
+    app.add_middleware(Guard, settings=settings)
+    app.include_router(api_router(database, settings, clock))
+    app.include_router(push_router(database, settings, clock))
+    app.include_router(page_router(database, settings, clock), include_in_schema=False)
 
-    # FastAPI's own documentation pages would pass the guard by, and load scripts from outside.
-    app = FastAPI(title="limnocast", dependencies=[Depends(guard)], openapi_url=None)
+    @app.exception_handler(RequestValidationError)
+    def not_understood(_: Request, error: RequestValidationError) -> Response:
+        causes = (f"{each['loc'][-1]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
+        return JSONResponse({"detail": "; ".join(causes).encode(errors="replace").decode()}, 422)
 
-    @app.get("/")
-    def home() -> Response:
-        return RedirectResponse("metrics")
+    @cache
+    def description() -> dict[str, Any]:
+        document = app.openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for methods in document["paths"].values():
+            for method, operation in methods.items():
+                operation["security"] = [{"token": []}, *([{}] if method == "get" and settings.reading_is_open else [])]
+        return document
 
-    @app.api_route("/metrics", methods=["GET", "HEAD"])
+    @app.get("/api/v1/openapi.json", include_in_schema=False)
+    def openapi() -> Response:
+        return JSONResponse(description())
+
+    @app.api_route("/metrics", methods=["GET", "HEAD"], include_in_schema=False)
     def metrics() -> Response:
         return Response(generate_latest(DatabaseCollector(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
     def health() -> Response:
         try:
             with database.read() as connection:
@@ -38,5 +60,4 @@ def make_app(database: Database, settings: Settings, clock: Clock) -> FastAPI:
             failing = ["database"]
         return JSONResponse({"status": "failing" if failing else "ok", "failing": failing}, 503 if failing else 200)
 
-    app.include_router(push_router(database, settings, clock))
     return app

@@ -22,6 +22,8 @@ def backtest(
     ] = None,
     output: option.Output = None,
     grades_output: option.GradesOutput = None,
+    report: option.Html = None,
+    language: option.Language = "en",
     step: option.StepName = None,
     horizon: option.Horizon = None,
     window: option.Window = None,
@@ -35,11 +37,14 @@ def backtest(
     include: option.Include = None,
 ) -> None:
     """Forecast from past origins of a file, and print how each model and the grade warnings did."""
+    from daemon.charts.reports import BacktestReport, Source
     from daemon.cli import file_commands, replays
-    from daemon.cli.output import check_outputs
+    from daemon.cli.output import check_outputs, open_output
+    from forecasting.alerts.rules import AlertRules
     from forecasting.backtest import Scorer
 
-    check_outputs([output, grades_output], [file, *file_commands.standard_file(standard)])
+    say = file_commands.html_language(report, language)
+    check_outputs([output, grades_output, report], [file, *file_commands.standard_file(standard)])
     moments = [replays.parse_origin(text) for text in file_commands.listed(origins)]
     loaded = file_commands.load(file, read)
     objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
@@ -51,9 +56,15 @@ def backtest(
     if not rounds:
         raise InputError(f"{file}: too short to backtest. A series needs values in three steps or more.")
     scorer, pairs = Scorer(run.archive), []
+    charts = BacktestReport(Source(file.name, run.archive, objective, loaded.zoneless, say), run.grading_model)
     for outlook, graded in run.issue(rounds, output, grades_output):
         scorer.add(outlook.forecasts)
         pairs += [run.grader.pairs(graded)] if graded else []
+        if report:
+            charts.add(outlook.forecasts)
+    if report:
+        with open_output(report) as stream:
+            stream.write(charts.html(scorer.sums(), pairs, AlertRules.forecast_probability))
     print(replays.score_tables(scorer.sums(), run.models, len(rounds)))
     if pairs and (tables := replays.warning_tables(pairs, objective, run.grading_model)):
         print(f"\n{tables}")

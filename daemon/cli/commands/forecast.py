@@ -19,6 +19,8 @@ def forecast(
     read: ReadOptions,
     output: option.Output = None,
     grades_output: option.GradesOutput = None,
+    plot: option.Html = None,
+    language: option.Language = "en",
     step: option.StepName = None,
     horizon: option.Horizon = None,
     window: option.Window = None,
@@ -33,9 +35,10 @@ def forecast(
 ) -> None:
     """Forecast values and grades from the end of a file, each station from its own last step."""
     from daemon.cli import file_commands, replays
-    from daemon.cli.output import check_outputs
+    from daemon.cli.output import check_outputs, open_output
 
-    check_outputs([output, grades_output], [file, *file_commands.standard_file(standard)])
+    say = file_commands.html_language(plot, language)
+    check_outputs([output, grades_output, plot], [file, *file_commands.standard_file(standard)])
     loaded = file_commands.load(file, read)
     objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
     run = replays.Run(loaded, objective, step, horizon, window, parameters, models, decomposer)
@@ -45,4 +48,11 @@ def forecast(
     for key, reason in run.archive.left_out(outlook).items():
         print(f"Not forecast: {' '.join(filter(None, key))} ({reason})", file=sys.stderr)
     shown = [each for each in outlook.forecasts if each.model == run.grading_model]
-    print(replays.outlook_tables(shown, [each.forecast for each in graded], loaded, objective))
+    grades = [each.forecast for each in graded]
+    if plot:
+        from daemon.charts.reports import Source, forecast_html
+
+        source = Source(file.name, run.archive, objective, loaded.zoneless, say)
+        with open_output(plot) as stream:
+            stream.write(forecast_html(source, shown, grades, run.grading_model))
+    print(replays.outlook_tables(shown, grades, loaded, objective))

@@ -1,0 +1,117 @@
+"""Forecasts as charts: the fan over the grade bands, forecasts beside what came, and the strip of grades."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from daemon.charts.chart import Chart, Level, Line, Ribbon, Stripe, with_gaps
+from daemon.charts.words import Words, number
+from forecasting.arrays import Floats
+from forecasting.grading.objectives import Objective
+from forecasting.grading.standards import Band
+from forecasting.parameters import Parameter
+
+TONES = 6
+STRIP_CELLS = 14
+# The limit is brought into view if it is within this many times the range of the values.
+NEAR_LIMIT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The series that a chart is of."""
+
+    parameter: Parameter
+    channel: str
+    objective: Objective
+    zone: tzinfo | None
+
+
+@dataclass(frozen=True, eq=False)
+class Fan:
+    times: Floats
+    quantiles: Floats  # a row for each time
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A grade as it is shown."""
+
+    grade: str
+    label: str  # short enough for a strip
+    tone: int
+    over: bool  # worse than the target
+    time: float = math.nan
+    chance: float = math.nan
+
+
+def cell(objective: Objective, grade: str, say: Words, time: float = math.nan, chance: float = math.nan) -> Cell:
+    if grade not in objective.grades:  # it was given under an earlier standard
+        return Cell(say.term("grades", grade), "?", -1, False, time, chance)
+    rank, short = objective.grades.index(grade), say.term("short_grades", grade)
+    tone = round(rank * (TONES - 1) / (len(objective.grades) - 1))
+    label = short if len(short) <= 3 else str(rank + 1)
+    return Cell(say.term("grades", grade), label, tone, rank > objective.target, time, chance)
+
+
+def strip(
+    objective: Objective, times: Sequence[float], grades: Sequence[str], chances: Sequence[float], say: Words
+) -> list[Cell]:
+    """A cell for each lead or, with many, for the worst of each few."""
+    ranks = [objective.grades.index(grade) if grade in objective.grades else -1 for grade in grades]
+    size = max(1, math.ceil(len(times) / STRIP_CELLS))
+    groups = (range(start, min(start + size, len(times))) for start in range(0, len(times), size))
+    worst = (max(group, key=lambda lead: (ranks[lead], chances[lead])) for group in groups)
+    return [cell(objective, grades[lead], say, times[lead], chances[lead]) for lead in worst]
+
+
+def fan_chart(
+    subject: Subject, times: Floats, values: Floats, fans: Sequence[Fan], say: Words, marks: Sequence[Line] = ()
+) -> Chart:
+    """What was observed, and a fan for each forecast."""
+    lines, ribbons = [Line(say("observed"), *with_gaps(times, values))], []
+    for fan in fans:
+        x, q = fan.times, fan.quantiles
+        lines.append(Line(say("median"), x, q[:, 2], "forecast" if len(fans) == 1 else "earlier"))
+        if len(x) == 1:  # an interval needs some width to be seen
+            x, q = x[0] + np.array([-1, 1]) * 0.004 * np.ptp(np.append(times, x)), q.repeat(2, axis=0)
+        ribbons += [Ribbon(say("inner"), x, q[:, 1], q[:, 3], "inner"), Ribbon(say("outer"), x, q[:, 0], q[:, 4])]
+    ahead = len(fans) == 1 and len(times) and times[-1] < fans[0].times[0]
+    return _graded(subject, [*lines, *marks], ribbons, say, times[-1] if ahead else None)
+
+
+def hindsight_chart(subject: Subject, times: Floats, values: Floats, said: Fan, say: Words) -> Chart:
+    """Forecasts of one lead from many origins, beside what came."""
+    (x, low), (_, median), (_, high) = (with_gaps(said.times, said.quantiles[:, column]) for column in (0, 2, 4))
+    lines = [Line(say("came"), *with_gaps(times, values)), Line(say("said"), x, median, "earlier")]
+    return _graded(subject, lines, [Ribbon(say("outer"), x, low, high)], say, None)
+
+
+def _graded(subject: Subject, lines: list[Line], ribbons: list[Ribbon], say: Words, divider: float | None) -> Chart:
+    parameter, band = subject.parameter, subject.objective.bands.get(subject.parameter.name, Band())
+    values = np.concatenate([*(line.y for line in lines if line.style != "flagged"), *(r.high for r in ribbons)])
+    values, levels = values[np.isfinite(values)], []
+    if len(values):
+        low, high = values.min(), values.max()
+        reach = NEAR_LIMIT * (high - low) or abs(high)
+        near = (limit for limit in (band.low, band.high) if low - reach <= limit <= high + reach)
+        levels = [Level(say("limit_of", limit=number(limit)), limit) for limit in near]
+    title, stripes = say.parameter(parameter, subject.channel), _stripes(subject, say)
+    return Chart(title, lines, parameter.unit, ribbons, stripes, levels, subject.zone, divider=divider)
+
+
+def _stripes(subject: Subject, say: Words) -> list[Stripe]:
+    """Each grade has what its own limit admits and the stricter ones do not, which may lie on both sides of them."""
+    objective, stripes = subject.objective, []
+    if not (item := objective.items.get(subject.parameter.name)):
+        return []
+    stricter = None
+    for grade, band in zip(objective.grades, [*item.bands, Band()], strict=True):
+        shown = cell(objective, grade, say)
+        parts = [(band.low, stricter.low), (stricter.high, band.high)] if stricter else [(band.low, band.high)]
+        stripes += [Stripe(shown.label, low, high, shown.tone) for low, high in parts if low < high]
+        stricter = band
+    return stripes

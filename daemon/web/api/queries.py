@@ -1,0 +1,142 @@
+"""What the API may be asked."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
+from math import ceil
+from typing import Annotated, Any, ClassVar, Literal
+
+from fastapi import HTTPException
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from sqlalchemy import Connection
+
+from daemon.delivery.responses import LONGEST_NAME, LONGEST_NOTE, LONGEST_SILENCE_DAYS
+from forecasting.settings import ENSEMBLE, MODELS
+from storage import browsing, stations
+from storage.paging import EARLIEST, LATEST, Key, Selection
+
+MOST_ROWS = 10_000
+KEY_PARTS = {int: "-?[0-9]{1,9}", datetime: "-?[0-9]{1,12}", str: "[a-z0-9_-]{1,40}"}
+
+
+def _seconds(text: Any) -> int:
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            return int(datetime.combine(date.fromisoformat(text), time(), UTC).timestamp())
+        if re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", text.upper()):
+            return ceil(datetime.fromisoformat(text.upper()).timestamp())
+    except ValueError:
+        pass
+    raise ValueError("write 2024-06-01, 2024-06-01T08:00:00Z or 2024-06-01T08:00:00%2B08:00 (%2B is +)")
+
+
+def _truth(text: Any) -> bool:
+    if str(text).lower() not in ("true", "false"):
+        raise ValueError("write true or false")
+    return str(text).lower() == "true"
+
+
+def _cursor(*kinds: type) -> Any:
+    pattern = "^" + "~".join(KEY_PARTS[kind] for kind in kinds) + "$"
+    return Field(None, pattern=pattern, description="The `next` of the page before.")
+
+
+def write_cursor(key: Key) -> str:
+    return "~".join(str(part).replace("+", "-p") for part in key)  # a plus would not outlive a URL typed by hand
+
+
+Moment = Annotated[
+    int,
+    BeforeValidator(_seconds),
+    WithJsonSchema({"anyOf": [{"type": "string", "format": each} for each in ("date-time", "date")]}),
+]
+Truth = Annotated[bool, BeforeValidator(_truth)]
+Name = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+Model = Annotated[str, Field(pattern=f"^({'|'.join(MODELS)}|all)$")]
+
+
+class Stations(BaseModel):
+    # A misspelt filter must not pass for an answer.
+    model_config = ConfigDict(extra="forbid")
+    key: ClassVar[Sequence[type]] = (int,)
+
+    station: Name | None = Field(None, description="A station's name, code or alias. Otherwise every station.")
+    format: Literal["json", "csv"] = "json"
+    limit: int = Field(1000, ge=1, le=MOST_ROWS, description="Rows on a page.")
+    cursor: str | None = _cursor(*key)
+
+    def selection(self, connection: Connection) -> Selection:
+        said = dict(self)
+        station = self.station is not None and stations.find(connection, self.station)
+        if station is None:
+            raise HTTPException(404, f'There is no station "{self.station}".')
+        station_id, parameter, channel = station.id if station else None, said.get("parameter"), said.get("channel")
+        if (parameter, channel) != (None, None) and not browsing.has_series(connection, station_id, parameter, channel):
+            raise HTTPException(404, "There is no series of that parameter and channel.")
+        parts = zip(self.key, self.cursor.split("~"), strict=True) if self.cursor else ()
+        return Selection(
+            after=tuple(part.replace("-p", "+") if kind is str else int(part) for kind, part in parts),
+            limit=self.limit,
+            station_id=station_id,
+            parameter=parameter,
+            channel=channel,
+            model=None if said.get("model") == "all" else said.get("model"),
+            first=EARLIEST if said.get("start") is None else said["start"],
+            last=LATEST if said.get("end") is None else said["end"] - 1,
+        )
+
+
+class Timed(Stations):
+    start: Moment | None = Field(None, description="From this time on. A date is its midnight in UTC.")
+    end: Moment | None = Field(None, description="Up to this time, which is left out.")
+
+
+class OfSeries(Timed):
+    parameter: Name | None = Field(None, description="A canonical name, such as dissolved_oxygen.")
+    channel: Name | None = None
+
+
+class Readings(OfSeries):
+    key = (int, datetime)
+    cursor: str | None = _cursor(*key)
+
+
+class Grades(Timed):
+    key: ClassVar[Sequence[type]] = (int, datetime, str, int)
+    cursor: str | None = _cursor(*key)
+    hindcast: Truth | None = Field(None, description="Only those made afterwards, or only those made in time.")
+
+    @property
+    def current(self) -> bool:
+        return self.start is None and self.end is None and not self.hindcast
+
+
+class Forecasts(Grades, OfSeries):
+    key = (int, datetime, int, int, str, int)
+    cursor: str | None = _cursor(*key)
+    model: Model = ENSEMBLE
+
+
+class Alerts(Timed):
+    key = (datetime, str)
+    cursor: str | None = _cursor(*key)
+    open: Truth | None = Field(None, description="Only those that are open, or only those that are resolved.")
+
+
+class Scores(OfSeries):
+    key = (int, str, int, str, str)
+    cursor: str | None = _cursor(*key)
+    model: Model = "all"
+
+
+class Acknowledgement(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    who: Name = Field(min_length=1, max_length=LONGEST_NAME)
+    why: Name | None = Field(None, max_length=LONGEST_NOTE)
+
+
+class Silence(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    hours: float = Field(ge=0, le=24 * LONGEST_SILENCE_DAYS, description="From now. 0 ends a silence.")

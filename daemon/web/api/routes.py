@@ -1,0 +1,140 @@
+"""The routes that read, and those that answer an alert."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import pandas as pd
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+from pydantic import BaseModel
+
+from daemon.cli.output import write_csv
+from daemon.clock import Clock
+from daemon.delivery import responses
+from daemon.network import Objectives
+from daemon.settings.model import Settings
+from daemon.web.api import queries, rows
+from forecasting.alerts.state import Alert
+from forecasting.errors import InputError
+from forecasting.rows import probability_column
+from forecasting.scores import SUM_COLUMNS, summarise
+from forecasting.steps import HOUR, STEPS
+from storage import alerts, browsing, paging
+from storage.database import Database
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    400: {"model": rows.Problem, "description": "The body is not JSON."},
+    401: {"model": rows.Problem, "description": "The token is needed, and was missing or wrong."},
+    404: {"model": rows.Problem, "description": "There is no such station, series or alert."},
+    422: {"model": rows.Problem, "description": "A parameter is not understood."},
+}
+AlertId = Annotated[str, Path(pattern="^[0-9a-f]{16}$")]
+
+
+def api_router(database: Database, settings: Settings, clock: Clock) -> APIRouter:
+    router, objectives = APIRouter(prefix="/api/v1", responses=PROBLEMS), Objectives(settings)
+
+    def listing(path: str, row: type[BaseModel]) -> Callable[[Callable[..., Response]], Any]:
+        csv = {"content": {"text/csv": {"schema": {"type": "string"}}}}
+        return router.get(path, response_model=_rows_of(row), responses={200: csv}, operation_id=f"list_{path[1:]}")
+
+    @listing("/stations", rows.Station)
+    def list_stations(request: Request, query: Annotated[queries.Stations, Query()]) -> Response:
+        """Stations and how they stand, in the order in which they became known."""
+        with database.read() as connection:
+            return _answer(request, query, rows.Station, paging.station_page(connection, query.selection(connection)))
+
+    @listing("/readings", rows.Reading)
+    def list_readings(request: Request, query: Annotated[queries.Readings, Query()]) -> Response:
+        """Readings up to now, by series and then by time."""
+        with database.read() as connection:
+            chosen = query.selection(connection)
+            page = paging.reading_page(connection, replace(chosen, last=min(chosen.last, clock.now())))
+        return _answer(request, query, rows.Reading, page)
+
+    @listing("/forecasts", rows.Forecast)
+    def list_forecasts(request: Request, query: Annotated[queries.Forecasts, Query()]) -> Response:
+        """The current forecasts or, with start or end, those whose origins lie between."""
+        with database.read() as connection:
+            page = paging.forecast_page(connection, query.selection(connection), query.current, query.hindcast)
+        return _answer(request, query, rows.Forecast, page)
+
+    @listing("/grades", rows.Grade)
+    def list_grades(request: Request, query: Annotated[queries.Grades, Query()]) -> Response:
+        """The current grade forecasts or, with start or end, those whose origins lie between."""
+        with database.read() as connection:
+            page = paging.grade_page(connection, query.selection(connection), query.current, query.hindcast)
+            in_use = [objectives.of(station).grades for station in browsing.one_of_each_standard(connection)]
+        names = {probability_column(grade): grade for grades in in_use for grade in grades}
+        for row in page.rows:
+            chances = (name for name in row["leads"] if name.startswith("p_") and name not in rows.Grade.model_fields)
+            row["probabilities"] = {names.get(name, name[2:]): row[name] for name in chances}
+        return _answer(request, query, rows.Grade, page, list(names))
+
+    @listing("/alerts", rows.Alert)
+    def list_alerts(request: Request, query: Annotated[queries.Alerts, Query()]) -> Response:
+        """Alerts, by when they opened."""
+        with database.read() as connection:
+            page = paging.alert_page(connection, query.selection(connection), query.open)
+        found = [vars(Alert.from_json(row["document"])) | {"station": row["station"]} for row in page.rows]
+        return _answer(request, query, rows.Alert, replace(page, rows=found))
+
+    @listing("/scores", rows.Score)
+    def list_scores(request: Request, query: Annotated[queries.Scores, Query()]) -> Response:
+        """Errors for each series, day, model and group of leads."""
+        with database.read() as connection:
+            page = paging.score_page(connection, query.selection(connection), list(STEPS))
+        sums = pd.DataFrame(page.rows, columns=SUM_COLUMNS, dtype=float).reset_index()
+        for row, scores in zip(page.rows, summarise(sums, ["index"], []).to_dict("records"), strict=True):
+            row |= {str(name): value for name, value in scores.items()}
+            row["day"] = date(1970, 1, 1) + timedelta(days=row["day"])
+        return _answer(request, query, rows.Score, page)
+
+    def respond(alert_id: str, act: Callable[[], Alert]) -> rows.Alert:
+        with database.read() as connection:
+            if not alerts.documents_by_prefix(connection, alert_id):
+                raise HTTPException(404, f'There is no alert "{alert_id}".')
+        try:
+            return rows.Alert.model_validate(act())
+        except InputError as error:
+            raise HTTPException(409, str(error)) from None
+
+    refused: dict[int | str, dict[str, Any]] = {409: {"model": rows.Problem, "description": "It cannot be done."}}
+
+    @router.post("/alerts/{alert_id}/acknowledge", responses=refused, operation_id="acknowledge")
+    def acknowledge(alert_id: AlertId, body: queries.Acknowledgement) -> rows.Alert:
+        """Stop the repeats. A worsening fires the alert again."""
+        return respond(alert_id, lambda: responses.acknowledge(database, alert_id, body.who, body.why, clock.now()))
+
+    @router.post("/alerts/{alert_id}/silence", responses=refused, operation_id="silence")
+    def silence(alert_id: AlertId, body: queries.Silence) -> rows.Alert:
+        """Hold back every message for a time."""
+        now = clock.now()
+        return respond(alert_id, lambda: responses.silence(database, alert_id, now + round(body.hours * HOUR), now))
+
+    return router
+
+
+def _rows_of(row: type[BaseModel]) -> type[rows.Rows[BaseModel]]:
+    return rows.Rows[row]  # type: ignore[valid-type]
+
+
+def _answer(
+    request: Request, query: queries.Stations, row: type[BaseModel], page: paging.Page, chances: Sequence[str] = ()
+) -> Response:
+    cursor = None if page.last is None else queries.write_cursor(page.last)
+    # Relative, so that it is right behind a proxy too.
+    headers = {"Link": f'<?{urlencode({**request.query_params, "cursor": cursor})}>; rel="next"'} if cursor else {}
+    body = _rows_of(row).model_validate({"items": page.rows, "next": cursor})
+    if query.format == "json":
+        return Response(body.model_dump_json(), media_type="application/json", headers=headers)
+    table = pd.DataFrame(map(vars, body.items), columns=[name for name in row.model_fields if name != "probabilities"])
+    text = io.StringIO()
+    write_csv(
+        table.assign(**{name: pd.Series([each.get(name) for each in page.rows], dtype=float) for name in chances}), text
+    )
+    headers["Content-Disposition"] = f'attachment; filename="{request.url.path.rpartition("/")[2]}.csv"'
+    return Response(text.getvalue(), media_type="text/csv", headers=headers)

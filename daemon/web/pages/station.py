@@ -1,0 +1,56 @@
+"""A station: one series in full, and the others at a glance."""
+
+from typing import Any
+
+from daemon.charts.outlooks import cell
+from daemon.cycle.windows import load_sites
+from daemon.web.pages.network import criteria
+from daemon.web.pages.series import hindsight, leading_series, outlook, step_of, usual_span
+from daemon.web.pages.visit import Visit
+from forecasting.scores import LEAD_GROUPS
+from forecasting.settings import ENSEMBLE, MODELS
+from forecasting.steps import DAY
+from storage import browsing
+from storage.series import StoredSeries
+from storage.stations import Station
+
+ZOOMS = (1, 6, 36)
+SMALL_CHARTS = 12  # further series are listed by name
+ALERTS_SHOWN = 20
+
+
+def station_page(visit: Visit, station: Station, parameter: str, channel: str, zoom: int, lead: int) -> dict[str, Any]:
+    site, objective = load_sites(visit.connection, [station.id])[station.id], visit.objectives.of(station)
+    standing = visit.standing(station, browsing.newest_grades(visit.connection, [station.id]).get(station.id))
+    content = {
+        "standing": standing,
+        "objective": objective,
+        "target": cell(objective, objective.grades[objective.target], visit.say),
+        "silent": browsing.is_in(visit.connection, criteria(visit), "silent", station.id),
+        "alerts": visit.alerts(ALERTS_SHOWN, station_id=station.id),
+        "main": None,
+    }
+    asked = (each for each in site.series.values() if (each.parameter, each.channel) == (parameter, channel))
+    if not (chosen := next(asked, None) or leading_series(site, standing)):
+        return content
+    places = {name: place for place, name in enumerate(visit.settings.catalogue)}
+
+    def order(each: StoredSeries) -> tuple[bool, int, str]:
+        return each.parameter not in objective.bands, places.get(each.parameter, len(places)), each.channel
+
+    others = sorted((each for each in site.series.values() if each != chosen), key=order)
+    main = outlook(visit, site, chosen, zoom)
+    runs = sorted(main.forecasts, key=lambda row: [*MODELS, row.model].index(row.model))
+    horizon = len(runs[0].lead_times) if runs else step_of(chosen).horizon
+    return content | {
+        "main": main,
+        "zoom": zoom,
+        "zooms": {each: usual_span(chosen) * each // DAY for each in ZOOMS},
+        "lead": lead,
+        "leads": sorted({1, *(first - 1 for first in LEAD_GROUPS.values() if 1 < first <= horizon), horizon}),
+        "hindsight": hindsight(visit, site, chosen, lead),
+        "runs": runs,
+        "weights": next((row.settings for row in runs if row.model == ENSEMBLE), {}),
+        "others": [outlook(visit, site, each, small=True) for each in others[:SMALL_CHARTS]],
+        "further": others[SMALL_CHARTS:],
+    }

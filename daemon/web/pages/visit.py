@@ -1,0 +1,74 @@
+"""What every page is made from."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection, Row
+
+from daemon.charts.outlooks import Cell, cell, strip
+from daemon.charts.words import Words
+from daemon.network import Objectives
+from daemon.settings.model import Settings
+from forecasting.alerts.state import Alert
+from forecasting.papers.index_series import bands
+from forecasting.parameters import describe
+from forecasting.steps import STEPS
+from storage import browsing
+from storage.stations import Station
+
+
+@cache
+def zone_of(name: str | None) -> tzinfo:
+    return pd.DatetimeTZDtype(tz=name).tz if name else UTC
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A station's grade now, and those that are forecast."""
+
+    station: Station
+    zone: tzinfo
+    grade: Cell | None
+    deciding: list[str]
+    strip: list[Cell]
+    chance: float | None  # of missing the target, at the worst of the leads that are still to come
+    threat: str | None  # the parameter behind that
+
+
+@dataclass(frozen=True)
+class Visit:
+    connection: Connection
+    settings: Settings
+    objectives: Objectives
+    say: Words
+    now: int
+
+    def name_of(self, parameter: str, channel: str = "") -> str:
+        return self.say.parameter(describe(parameter, self.settings.catalogue), channel)
+
+    def unit_of(self, parameter: str) -> str:
+        return describe(parameter, self.settings.catalogue).unit
+
+    def band_of(self, parameter: str, value: float) -> str:
+        """What an index's value is called; "" for any other parameter."""
+        return self.say.term("grades", str(bands(parameter, np.array([value]))[0]))
+
+    def alerts(self, limit: int, offset: int = 0, station_id: int | None = None) -> list[tuple[Alert, tzinfo]]:
+        found = browsing.open_alerts(self.connection, station_id, offset, limit)
+        return [(Alert.from_json(document), zone_of(zone)) for document, zone in found]
+
+    def standing(self, station: Station, forecast: Row[Any] | None) -> Standing:
+        objective, cells, chance, threat = self.objectives.of(station), [], None, None
+        if forecast:
+            # The last forecast of a station that has fallen silent is of days that are over.
+            past = sum(time + STEPS[forecast.step].seconds <= self.now for time in forecast.lead_times)
+            grades, chances, threats = (forecast.leads[name][past:] for name in ("grade", "p_exceed", "deciding"))
+            cells = strip(objective, forecast.lead_times[past:], grades, chances, self.say)
+            chance, threat = max(zip(chances, threats, strict=True), default=(None, None))
+        grade = cell(objective, station.grade, self.say) if station.grade else None
+        deciding = station.deciding.split(", ") if station.deciding else []
+        return Standing(station, zone_of(station.zone), grade, deciding, cells, chance, threat)

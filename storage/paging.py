@@ -1,0 +1,191 @@
+"""Rows in pages. A page goes on from the key of the last row, so rows that arrive meanwhile shift nothing.
+
+Each query walks an index and stops at the limit, so a page costs the same wherever it lies in the history.
+"""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, select, tuple_
+
+from storage.packing import unpack
+from storage.schema.alerts import alerts
+from storage.schema.columns import QUANTILES
+from storage.schema.forecasts import forecasts, grade_forecasts, runs, scores
+from storage.schema.readings import readings
+from storage.schema.stations import series, stations
+
+DAY = 86400
+EARLIEST, LATEST = -(2**40), 2**40
+
+Key = tuple[Any, ...]
+Rows = Generator[tuple[Key, dict[str, Any]], None, None]
+
+
+@dataclass(frozen=True)
+class Selection:
+    after: Key = ()
+    limit: int = 1000
+    station_id: int | None = None
+    parameter: str | None = None
+    channel: str | None = None
+    model: str | None = None
+    first: int = EARLIEST  # times, both included
+    last: int = LATEST
+
+    def station_ids(self) -> Select[Any]:
+        return select(stations.c.id).where(*_given({stations.c.id: self.station_id}))
+
+    def series_ids(self) -> Select[Any]:
+        named = {series.c.parameter: self.parameter, series.c.channel: self.channel}
+        return select(series.c.id).where(*_given({series.c.station_id: self.station_id, **named}))
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[dict[str, Any]]
+    last: Key | None  # to go on from, if there is more
+
+
+def station_page(connection: Connection, chosen: Selection) -> Page:
+    query = select(stations).where(stations.c.id.in_(chosen.station_ids()))
+    return _page(_in_order(connection, query, [stations.c.id], chosen), chosen)
+
+
+def reading_page(connection: Connection, chosen: Selection) -> Page:
+    def query(first: int) -> Select[Any]:
+        return select(readings).where(readings.c.time.between(first, chosen.last))
+
+    rows = _by_owner(connection, query, list(readings.primary_key), chosen.series_ids(), chosen, timed=True)
+    return _named(connection, _page(rows, chosen))
+
+
+def forecast_page(connection: Connection, chosen: Selection, current: bool, hindcast: bool | None) -> Page:
+    """Those that stand now, or else those whose origins lie between the selection's times."""
+    own = forecasts.c["series_id", "model", "quantiles", "fallback", "reason"]
+    base = select(*runs.c["station_id", "origin_time", "id", "step", "lead_times", "hindcast"], *own)
+    base = base.select_from(runs.join(forecasts).join(series, series.c.id == forecasts.c.series_id))
+    base = base.where(*_given({forecasts.c.model: chosen.model, runs.c.hindcast: hindcast}))
+    base = base.where(*_given({series.c.parameter: chosen.parameter, series.c.channel: chosen.channel}))
+    if current:
+        newest = (forecasts.c.step == series.c.step) & (forecasts.c.origin == series.c.last_origin)
+        base = base.where(newest, series.c.not_forecast.is_(None))
+
+    def query(first: int) -> Select[Any]:
+        return base if current else base.where(runs.c.origin_time.between(first, chosen.last))
+
+    owner = series.c.station_id if current else runs.c.station_id
+    key = [owner, runs.c.origin_time, runs.c.id, forecasts.c.series_id, forecasts.c.model]
+
+    def by_lead() -> Rows:
+        for place, row in _by_owner(connection, query, key, chosen.station_ids(), chosen, timed=True):
+            values = unpack(row["quantiles"]).reshape(-1, len(QUANTILES)).tolist()
+            yield from _leads(place, row, [dict(zip(QUANTILES, each, strict=True)) for each in values], chosen.after)
+
+    return _named(connection, _page(by_lead(), chosen))
+
+
+def grade_page(connection: Connection, chosen: Selection, current: bool, hindcast: bool | None) -> Page:
+    table, other = grade_forecasts, grade_forecasts.alias()
+    base = select(table, stations.c.name.label("station")).join(stations).where(*_given({table.c.hindcast: hindcast}))
+    if current:
+        newest = select(other.c.origin_time).where(other.c.station_id == stations.c.id)
+        newest = newest.order_by(other.c.origin_time.desc()).limit(1)
+        base = base.where(table.c.origin_time == newest.scalar_subquery(), stations.c.p_exceed.is_not(None))
+
+    def query(first: int) -> Select[Any]:
+        return base if current else base.where(table.c.origin_time.between(first, chosen.last))
+
+    key = [stations.c.id if current else table.c.station_id, table.c.origin_time, table.c.step]
+
+    def by_lead() -> Rows:
+        for place, row in _by_owner(connection, query, key, chosen.station_ids(), chosen, timed=True):
+            names, cells = list(row["leads"]), zip(*row["leads"].values(), strict=True)
+            yield from _leads(place, row, [dict(zip(names, each, strict=True)) for each in cells], chosen.after)
+
+    return _page(by_lead(), chosen)
+
+
+def alert_page(connection: Connection, chosen: Selection, is_open: bool | None) -> Page:
+    query = select(stations.c.name.label("station"), alerts.c.document)
+    query = query.select_from(alerts.outerjoin(stations)).where(*_given({alerts.c.station_id: chosen.station_id}))
+    if is_open is not None:
+        query = query.where(alerts.c.resolved_at.is_(None) if is_open else alerts.c.resolved_at.is_not(None))
+    # The few that are open are found by their own index, and not by a walk through all that ever were.
+    opened_at = alerts.c.opened_at + 0 if is_open else alerts.c.opened_at
+    query = query.where(opened_at.between(max([chosen.first, *chosen.after[:1]]), chosen.last))
+    return _page(_in_order(connection, query, [opened_at, alerts.c.id], chosen), chosen)
+
+
+def score_page(connection: Connection, chosen: Selection, steps: Sequence[str]) -> Page:
+    """Daily sums. Naming every step lets the engine seek to the days in each."""
+    query = select(scores).where(
+        scores.c.step.in_(steps), scores.c.day.between(chosen.first // DAY, chosen.last // DAY)
+    )
+    query = query.where(*_given({scores.c.model: chosen.model}))
+    rows = _by_owner(connection, lambda _: query, list(scores.primary_key), chosen.series_ids(), chosen, timed=False)
+    return _named(connection, _page(rows, chosen))
+
+
+def _given(wanted: Mapping[Any, object]) -> list[ColumnElement[bool]]:
+    return [column == value for column, value in wanted.items() if value is not None]
+
+
+def _in_order(
+    connection: Connection, query: Select[Any], key: Sequence[ColumnElement[Any]], chosen: Selection, fixed: int = 0
+) -> Rows:
+    """From the last row of the page before, whose leads may not all have been given. Some first columns are fixed."""
+    if chosen.after:
+        query = query.where(*(column == value for column, value in zip(key[:fixed], chosen.after, strict=False)))
+        query = query.where(tuple_(*key[fixed:]) >= chosen.after[fixed : len(key)])
+    names = list(query.selected_columns.keys())
+    query = query.add_columns(*(column.label(f"key_{n}") for n, column in enumerate(key)))
+    with connection.execute(query.order_by(*key[fixed:]).limit(chosen.limit + 2)) as result:
+        for row in result:
+            yield row[len(names) :], dict(zip(names, row, strict=False))
+
+
+def _by_owner(
+    connection: Connection,
+    query: Callable[[int], Select[Any]],
+    key: Sequence[ColumnElement[Any]],
+    owners: Select[Any],
+    chosen: Selection,
+    timed: bool,
+) -> Rows:
+    """The rest of the series or station that the last page ended in, and then the later ones. Each is one seek.
+
+    The key begins with that owner and, if `timed`, goes on with the time from which `query` selects.
+    """
+    owner_id = owners.selected_columns[0]
+    if chosen.after:
+        if connection.scalar(owners.where(owner_id == chosen.after[0])) is not None:
+            first = max(chosen.first, chosen.after[1]) if timed else chosen.first
+            yield from _in_order(connection, query(first), key, chosen, fixed=1)
+        owners = owners.where(owner_id > chosen.after[0])
+    later = query(chosen.first).where(key[0].in_(owners.correlate(None)))
+    yield from _in_order(connection, later, key, Selection(limit=chosen.limit))
+
+
+def _leads(place: Key, row: dict[str, Any], values: Sequence[dict[str, Any]], after: Key) -> Rows:
+    given = after[-1] if place == after[:-1] else 0
+    for lead, (time, cells) in enumerate(zip(row["lead_times"], values, strict=True), 1):
+        if lead > given:
+            yield (*place, lead), row | cells | {"origin": row["origin_time"], "time": time, "lead": lead}
+
+
+def _page(rows: Rows, chosen: Selection) -> Page:
+    with closing(rows):
+        found = list(islice((each for each in rows if each[0] != chosen.after), chosen.limit + 1))
+    last = found[chosen.limit - 1][0] if len(found) > chosen.limit else None
+    return Page([row for _, row in found[: chosen.limit]], last)
+
+
+def _named(connection: Connection, page: Page) -> Page:
+    query = select(series.c.id, stations.c.name.label("station"), series.c.parameter, series.c.channel).join(stations)
+    found = connection.execute(query.where(series.c.id.in_({row["series_id"] for row in page.rows})))
+    names = {row.id: {"station": row.station, "parameter": row.parameter, "channel": row.channel} for row in found}
+    return Page([row | names[row["series_id"]] for row in page.rows], page.last)

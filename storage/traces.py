@@ -1,0 +1,117 @@
+"""What the status page draws of one series, and of the scores. Each query covers a bounded stretch of time."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+
+from storage.packing import unpack
+from storage.records import frame
+from storage.schema.accuracy import score_days
+from storage.schema.columns import QUANTILES, SUMS
+from storage.schema.flags import marks
+from storage.schema.forecasts import forecasts, runs, score_summaries, scores
+from storage.schema.readings import readings
+from storage.series import StoredSeries
+
+Floats = NDArray[np.float64]
+
+
+def outline(
+    connection: Connection, series_id: int, span: tuple[int, int], possible: tuple[float, float], columns: int
+) -> tuple[Floats, Floats]:
+    """The times and values of usable readings. Where several share a column, its lowest and highest stand for them."""
+    time, value = readings.c.time, readings.c.value
+    query = select(func.min(time), func.max(time), func.min(value), func.max(value))
+    query = query.where(*_usable(series_id, span, possible))
+    column = ((time - span[0]) // max(1, (span[1] - span[0]) // columns)).label("place")
+    rows = connection.execute(query.add_columns(column).group_by("place").order_by("place")).all()
+    table = np.array([tuple(row) for row in rows], dtype=float).reshape(-1, 5)
+    times, values = table[:, :2].ravel(), table[:, 2:4].ravel()
+    distinct = np.diff(times, prepend=-np.inf) > 0
+    return times[distinct], values[distinct]
+
+
+def newest(
+    connection: Connection, series_id: int, span: tuple[int, int], possible: tuple[float, float]
+) -> Row[Any] | None:
+    """The last usable reading: time, value and censored."""
+    query = select(*readings.c["time", "value", "censored"]).where(*_usable(series_id, span, possible))
+    return connection.execute(query.order_by(readings.c.time.desc()).limit(1)).first()
+
+
+def _usable(series_id: int, span: tuple[int, int], possible: tuple[float, float]) -> list[ColumnElement[bool]]:
+    within = [readings.c.series_id == series_id, readings.c.time.between(*span)]
+    return [*within, readings.c.flag == "", readings.c.value.between(*possible)]
+
+
+def marked(
+    connection: Connection, series_id: int, span: tuple[int, int], possible: tuple[float, float], limit: int
+) -> list[Row[*tuple[Any, ...]]]:
+    """The newest readings that are flagged, impossible or censored: time, value, censored and flag."""
+    odd = or_(readings.c.flag != "", readings.c.censored != "", ~readings.c.value.between(*possible))
+    query = select(*readings.c["time", "value", "censored", "flag"])
+    query = query.where(readings.c.series_id == series_id, readings.c.time.between(*span), odd)
+    return list(connection.execute(query.order_by(readings.c.time.desc()).limit(limit)))
+
+
+def suspect(connection: Connection, series_id: int, span: tuple[int, int], limit: int) -> list[Row[*tuple[Any, ...]]]:
+    """The newest readings that look like a spike or a stuck sensor: time, value, censored and the mark."""
+    same = (readings.c.series_id == marks.c.series_id) & (readings.c.time == marks.c.time)
+    query = select(*readings.c["time", "value", "censored"], marks.c.test).select_from(marks).join(readings, same)
+    query = query.where(marks.c.series_id == series_id, marks.c.time.between(*span))
+    return list(connection.execute(query.order_by(marks.c.time.desc()).limit(limit)))
+
+
+def last_forecasts(connection: Connection, each: StoredSeries, model: str | None = None) -> list[Row[Any]]:
+    """A series' forecasts from its last origin, each with its run."""
+    query = select(forecasts, *runs.c["origin_time", "lead_times", "cutoff_time", "issued_at"]).join(runs)
+    query = query.where(forecasts.c.series_id == each.id, forecasts.c.step == each.step)
+    query = query.where(forecasts.c.origin == each.last_origin)
+    return list(connection.execute(query if model is None else query.where(forecasts.c.model == model)))
+
+
+def quantiles(packed: bytes) -> Floats:
+    return unpack(packed).reshape(-1, len(QUANTILES))
+
+
+def at_lead(
+    connection: Connection, each: StoredSeries, model: str, lead: int, steps: tuple[int, int]
+) -> tuple[list[int], Floats, int]:
+    """What was forecast so many steps ahead of some steps: their numbers, the quantiles, and how many are hindcasts."""
+    query = select(forecasts.c.origin, forecasts.c.quantiles, runs.c.hindcast).join(runs)
+    query = query.where(forecasts.c.series_id == each.id, forecasts.c.step == each.step, forecasts.c.model == model)
+    query = query.where(forecasts.c.origin.between(steps[0] - lead, steps[1] - lead), runs.c.horizon >= lead)
+    rows = connection.execute(query.order_by(forecasts.c.origin)).all()
+    values = np.array([quantiles(row.quantiles)[lead - 1] for row in rows]).reshape(-1, len(QUANTILES))
+    return [row.origin + lead for row in rows], values, sum(row.hindcast for row in rows)
+
+
+def network_days(connection: Connection, parameter: str, step: str, lead: str, first_day: int) -> pd.DataFrame:
+    """day, model and the sums of all stations."""
+    query = select(*score_days.c["day", "model", *SUMS]).filter_by(parameter=parameter, step=step, lead=lead)
+    return frame(connection, query.where(score_days.c.day >= first_day))
+
+
+def network_leads(connection: Connection, parameter: str, step: str) -> pd.DataFrame:
+    return frame(connection, select(score_summaries).filter_by(parameter=parameter, step=step))
+
+
+def series_days(connection: Connection, series_id: int, step: str, lead: str, first_day: int) -> pd.DataFrame:
+    query = select(*scores.c["day", "model", *SUMS]).filter_by(series_id=series_id, step=step, lead=lead)
+    return frame(connection, query.where(scores.c.day >= first_day))
+
+
+def series_leads(connection: Connection, series_id: int, step: str, first_day: int) -> pd.DataFrame:
+    """model, lead and the sums from a day on."""
+    group = scores.c.model, scores.c.lead
+    query = select(*group, *(func.sum(scores.c[name]).label(name) for name in SUMS))
+    query = query.where(scores.c.series_id == series_id, scores.c.step == step, scores.c.day >= first_day)
+    return frame(connection, query.group_by(*group))
+
+
+def last_scored_day(connection: Connection, series_id: int, step: str) -> int | None:
+    day: int | None = connection.scalar(select(func.max(scores.c.day)).filter_by(series_id=series_id, step=step))
+    return day
