@@ -132,6 +132,7 @@ def upgrade() -> None:
         sa.Column("region", sa.Text(), nullable=True),
         sa.Column("latitude", sa.Double(), nullable=True),
         sa.Column("longitude", sa.Double(), nullable=True),
+        sa.Column("first_heard", sa.BigInteger(), nullable=True),
         sa.Column("retired", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("zone", sa.Text(), nullable=False),
         sa.Column("standard", sa.Text(), nullable=False),
@@ -302,6 +303,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_station_names")),
     )
     op.create_index(op.f("ix_station_names_station_id"), "station_names", ["station_id"], unique=False)
+    op.create_table(
+        "undone_readings",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("import_id", ID, nullable=False),
+        sa.Column("station", sa.Text(), nullable=False),
+        sa.Column("parameter", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("censored", sa.Text(), server_default="", nullable=False),
+        sa.Column("flag", sa.Text(), server_default="", nullable=False),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_undone_readings_import_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_undone_readings")),
+    )
+    op.create_index(op.f("ix_undone_readings_import_id"), "undone_readings", ["import_id"], unique=False)
     op.create_table(
         "verifications",
         sa.Column("station_id", ID, nullable=False),
