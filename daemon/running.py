@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import platform
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from daemon.clock import Clock, show
 from daemon.cycle.alerting import follow_clock
 from daemon.cycle.watching import wait_for_sources
-from daemon.ingest.sources import inbox
+from daemon.ingest.sources import inbox, live
 from daemon.network import apply_settings
 from daemon.scheduler import Runner, scheduled
 from daemon.service import Service
@@ -23,6 +24,7 @@ from storage.database import open_database
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+OPEN_FILES = 10_240
 M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
@@ -53,18 +55,35 @@ def _share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
+def _allow_many_connections() -> None:
+    """A process usually starts with room for 1,024 open files, and a network may have more stations than that."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if most == resource.RLIM_INFINITY else min(OPEN_FILES, most)
+        if 0 <= allowed < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+
+
 def run_once(service: Service) -> bool:
-    """One pass of every job, having waited for files that were only just put in the inbox."""
+    """One pass of every source and job, having waited for files that were only just put in the inbox."""
     service.stopping.wait(inbox.seconds_until_settled(service.settings.inbox))
-    return Runner(service).run()
+    visited = live.visit_all(service)
+    return Runner(service).run() and visited
 
 
 def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _address: None) -> None:
     """Serve and run the jobs. `watch` is called several times a second, with the address served."""
     from daemon.web.server import serving  # slow to import, and a single pass does without
 
+    _allow_many_connections()
     wait_for_sources(service)
-    with serving(service.database, service.settings, service.clock) as address, scheduled(service):
+    with (
+        serving(service.database, service.settings, service.clock) as address,
+        live.listening(service),
+        scheduled(service),
+    ):
         if as_of := service.clock.as_of:
             log.info(
                 "The clock is simulated: it starts at %s, at speed %g",

@@ -34,7 +34,7 @@ JOBS: dict[str, Callable[[Service, Tally], None]] = {
     "watch": watch,
     "deliver": deliver,
 }
-LANES = (("inbox", "observe", "flag", "watch"), ("derive",), ("forecast", "hindcast", "score"), ("deliver",))
+LANES = (("inbox", "observe", "watch"), ("derive",), ("flag",), ("forecast", "hindcast", "score"), ("deliver",))
 TICK_SECONDS = 0.5
 # An idle job says that it is alive this often, and a failing one is tried again this often.
 HEARTBEAT_SECONDS = 15

@@ -47,6 +47,9 @@ def load_settings(path: Path | None = None) -> Settings:
         raise InputError(
             f"{file}: the inbox must not hold the database or the settings, since every file in it is moved aside."
         )
+    for name, followed in settings.sources.folders.items():
+        if followed.folder.resolve() == inbox.folder.resolve():
+            raise InputError(f"{file}: sources.folders.{name}: this is the inbox, whose files are moved aside.")
     return settings.model_copy(update={"database": database, "inbox": inbox})
 
 
@@ -58,12 +61,15 @@ def _explain(problem: ErrorDetails) -> str:
         return f"{where}: {cause}." if where else f"{cause}."
     kind: Any = Settings
     for part in section:
-        kind = get_args(kind)[-1] if get_origin(kind) else _keys(kind)[part]
+        kind = get_args(kind)[-1] if get_origin(kind) in (dict, tuple, list) else _keys(kind).get(part)
+        if type(None) in get_args(kind):  # an optional section
+            kind = get_args(kind)[0]
     # A key may also be right, but under the wrong heading.
     known = {name: f"{heading}.{name}" for heading, inner in _keys(Settings).items() for name in _keys(inner)}
     known |= {name: f"{name}, at the top of the file" for name in _keys(Settings)}
     known |= {name: ".".join([*section, name]) for name in _keys(kind)}
-    nearest = difflib.get_close_matches(last.lower(), known, n=1, cutoff=0)[0]
+    beside = difflib.get_close_matches(last.lower(), _keys(kind), n=1, cutoff=0.9)
+    nearest = (beside or difflib.get_close_matches(last.lower(), known, n=1, cutoff=0))[0]
     return f'unknown key "{where}". The nearest known one is {known[nearest]}.'
 
 

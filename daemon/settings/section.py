@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
 from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
@@ -41,6 +42,11 @@ def _address(text: str) -> str:
     return text
 
 
+def _from_settings(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+FromSettings = Annotated[Path, AfterValidator(_from_settings)]  # a relative path starts from the file's folder
 Zone = Annotated[str, checked(_zone)]
 Address = Annotated[str, checked(_address)]
 

@@ -1,38 +1,199 @@
-"""POST /api/v1/readings: readings that stations and scripts send."""
+"""POST /api/v1/readings: readings that stations and scripts send. docs/sources.md states the limits."""
 
-from typing import Annotated, Any
+import asyncio
+import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy.exc import SQLAlchemyError
+from starlette.requests import ClientDisconnect
 
 from daemon.clock import Clock
-from daemon.ingest.intake import Arrival, take
+from daemon.ingest.options import ReadOptions
+from daemon.ingest.sources import bodies
+from daemon.ingest.sources.inlet import Inlet, explain
 from daemon.settings.model import Settings
+from daemon.settings.sources import PUSH
 from daemon.web.access import authorise
 from forecasting.errors import InputError
 from storage.database import Database
 
-MAX_BYTES = 32 << 20
+TURN_SECONDS = 3.0  # under the five seconds after which many clients give up
+RETRY_SECONDS = (5, 45)  # drawn at random, so that those turned away together do not come back together
+SILENCE_SECONDS = 60.0
+MAX_HELD_BYTES = 4 * bodies.MAX_BYTES
+
+
+class PostOptions(BaseModel):
+    """The options of `limnocast ingest`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field("post", pattern=r"^[^\x00-\x1f\x7f]{1,200}$", description="What the receipt calls the file.")
+    dry_run: bool = False
+    station: str | None = None
+    channel: str = ""
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    year: int | None = None
+    sheet: str | None = None
+    encoding: str | None = Field(None, pattern=r"^[\w -]+$")
+    missing: list[str] = []
+    column: list[str] = Field([], description="HEADER=PARAMETER")
+
+    def read_options(self) -> ReadOptions:
+        pairs = [pair.rpartition("=") for pair in self.column]
+        if not all(header.strip() and parameter.strip() for header, _, parameter in pairs):
+            raise InputError("write column=HEADER=PARAMETER, such as column=DO_1=dissolved_oxygen.")
+        return ReadOptions(
+            **self.model_dump(include={"station", "channel", "date_order", "year", "sheet", "encoding"}),
+            timezone=self.timezone and self.timezone.replace(" ", "+"),  # in a query a bare + means a space
+            missing=tuple(self.missing),
+            columns={header.strip(): parameter.strip() for header, _, parameter in pairs},
+        )
+
+
+class Posted(BaseModel):
+    import_id: int | None = Field(description="None for a dry run.")
+    new: int
+    unchanged: int
+    revised: int
+    missing: int
+    rejected: int
+    rejections: list[str] = Field(description="The first ten, by row.")
+    ignored: dict[str, str] = Field(description="Columns and parameters that were not read, and why.")
+    new_stations: list[str]
+    receipt: str
+
+
+class Refusal(BaseModel):
+    detail: str | list[dict[str, Any]]
+
+
+_REFUSALS = {
+    400: "The body was cut short.",
+    401: "No token, or the wrong one.",
+    408: "The body stalled.",
+    413: "The body is over the limit, as sent or once unpacked.",
+    415: "A form, or a Content-Encoding other than gzip.",
+    422: "The body or an option cannot be used. Nothing was stored.",
+    503: "Busy. Nothing was stored; send it again after Retry-After seconds.",
+}
+_BODY = {
+    "required": True,
+    "description": "Any file that `limnocast ingest` reads, or a JSON list of {station, time, parameter, value}.",
+    "content": {
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        "application/json": {"schema": {"type": "array", "items": {"type": "object"}}},
+    },
+}
 
 
 def push_router(database: Database, settings: Settings, clock: Clock) -> APIRouter:
-    router = APIRouter()
+    router, inlet, queue = APIRouter(), Inlet(PUSH, database, settings, clock), _Queue()
 
-    async def body(request: Request) -> bytes:
+    @router.post(
+        "/api/v1/readings",
+        summary="Store readings",
+        responses={status: {"model": Refusal, "description": text} for status, text in _REFUSALS.items()},
+        openapi_extra={"requestBody": _BODY},
+    )
+    async def post_readings(request: Request, options: Annotated[PostOptions, Query()]) -> Posted:
+        """Answers 200 only once the readings are committed. Sending the same again does no harm."""
         authorise(settings, request)
-        content = bytearray()
-        async for part in request.stream():
-            content += part
-            if len(content) > MAX_BYTES:
-                raise HTTPException(413, f"The body is larger than {MAX_BYTES >> 20} MB, which is the limit.")
-        return bytes(content)
-
-    @router.post("/api/v1/readings")
-    async def post_readings(content: Annotated[bytes, Depends(body)]) -> dict[str, Any]:
         try:
-            receipt = await run_in_threadpool(take, database, settings, Arrival(content, "post", "http"), clock.now())
+            _check_headers(request)
+            async with queue.holding(request) as content, queue.turn():
+                return await run_in_threadpool(_store, inlet, content, options)
         except InputError as error:
-            raise HTTPException(422, str(error)) from None
-        return {"import": receipt.import_id, **receipt.outcomes}
+            raise HTTPException(413 if isinstance(error, bodies.TooLarge) else 422, str(error)) from None
+        except SQLAlchemyError:
+            raise _busy() from None
 
     return router
+
+
+def _check_headers(request: Request) -> None:
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise HTTPException(415, "Send the file as the body, not in a form: curl --data-binary @FILE.")
+    if request.headers.get("content-encoding", "").lower() not in ("", "identity", "gzip", "x-gzip"):
+        raise HTTPException(415, "Send the body as it is, or gzipped.", {"Accept-Encoding": "gzip"})
+    if (length := request.headers.get("content-length", "")).isdecimal():
+        bodies.check_size(int(length))
+
+
+def _store(inlet: Inlet, content: bytes, options: PostOptions) -> Posted:
+    try:
+        receipt = inlet.store(bodies.unpacked(content), options.name, options.read_options(), dry_run=options.dry_run)
+    except InputError as error:
+        if not options.dry_run:
+            inlet.refused(str(error))
+        raise
+    except SQLAlchemyError as error:
+        inlet.failed(explain(error))
+        raise
+    if not options.dry_run:
+        inlet.succeeded()
+    return Posted(
+        import_id=receipt.import_id,
+        **receipt.outcomes,
+        rejections=[str(rejection) for rejection in receipt.report.rejections],
+        ignored=dict(receipt.report.ignored),
+        new_stations=list(receipt.new_stations),
+        receipt=str(receipt),
+    )
+
+
+def _busy() -> HTTPException:
+    seconds = random.randint(*RETRY_SECONDS)
+    return HTTPException(503, f"Busy. Nothing was stored; send it again in {seconds} s.", {"Retry-After": str(seconds)})
+
+
+@dataclass
+class _Queue:
+    """Posts wait here for the one writer, holding no thread, so that the page and the metrics still answer."""
+
+    held_bytes: int = 0
+    writer: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @asynccontextmanager
+    async def holding(self, request: Request) -> AsyncIterator[bytes]:
+        parts, size, stream = list[bytes](), 0, request.stream()
+        try:
+            while part := await _next_part(stream):
+                size, self.held_bytes = size + len(part), self.held_bytes + len(part)
+                bodies.check_size(size)
+                if self.held_bytes > MAX_HELD_BYTES:
+                    raise _busy()
+                parts.append(part)
+            parts = [b"".join(parts)]
+            yield parts[0]
+        finally:
+            self.held_bytes -= size
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(TURN_SECONDS):
+                await self.writer.acquire()
+        except TimeoutError:
+            raise _busy() from None
+        try:
+            yield
+        finally:
+            self.writer.release()
+
+
+async def _next_part(stream: AsyncIterator[bytes]) -> bytes:
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await anext(stream, b"")
+    except TimeoutError:
+        raise HTTPException(408, f"Nothing more of the body came for {SILENCE_SECONDS:g} s.") from None
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None

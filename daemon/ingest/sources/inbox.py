@@ -51,8 +51,12 @@ def collect(service: Service, tally: Tally) -> None:
     for path, status in _waiting(inbox):
         service.checkpoint()
         if _wait(path, status, inbox) <= 0 and not _open_for_writing(path):
-            with tally.isolating(_printable(path.name)):
+            with tally.isolating(printable(path.name)):
                 tally.done += _take(service, path, status)
+
+
+def is_unfinished(name: str) -> bool:
+    return name.startswith(UNFINISHED_PREFIXES) or name.lower().endswith(UNFINISHED_SUFFIXES)
 
 
 def _waiting(inbox: Inbox) -> list[tuple[Path, os.stat_result]]:
@@ -60,9 +64,8 @@ def _waiting(inbox: Inbox) -> list[tuple[Path, os.stat_result]]:
     found = []
     with os.scandir(inbox.folder) as entries:
         for entry in entries:
-            unfinished = entry.name.startswith(UNFINISHED_PREFIXES) or entry.name.lower().endswith(UNFINISHED_SUFFIXES)
             try:
-                if not unfinished and entry.is_file(follow_symlinks=False):
+                if not is_unfinished(entry.name) and entry.is_file(follow_symlinks=False):
                     found.append((Path(entry.path), entry.stat()))
             except FileNotFoundError:
                 continue
@@ -118,7 +121,7 @@ def _take(service: Service, path: Path, status: os.stat_result) -> bool:
         if changed():
             raise _StillBeingWritten
 
-    arrival = Arrival(path, _printable(path.name), "inbox", service.settings.inbox.read_options())
+    arrival = Arrival(path, printable(path.name), "inbox", service.settings.inbox.read_options())
     now = service.clock.now()
     try:
         folder, note = DONE, str(take(service.database, service.settings, arrival, now, watch=watch))
@@ -152,5 +155,5 @@ def _put_aside(path: Path, folder: Path, note: str, note_suffix: str) -> None:
             return
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")

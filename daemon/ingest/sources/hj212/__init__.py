@@ -1,0 +1,1 @@
+"""HJ 212-2017 over TCP, which is how China's automatic stations report."""

@@ -1,0 +1,183 @@
+"""An MQTT 3.1.1 subscription. The broker keeps each message until it is acknowledged, which follows the commit."""
+
+import hashlib
+import os
+import secrets
+import selectors
+import ssl
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.reasoncodes import ReasonCode
+from sqlalchemy.exc import SQLAlchemyError
+
+from daemon.ingest.reader import NoReadings
+from daemon.ingest.sources import bodies
+from daemon.ingest.sources.inbox import REJECTED
+from daemon.ingest.sources.inlet import Inlet, explain
+from daemon.settings.section import split_address
+from daemon.settings.sources import STATION_LEVEL, Mqtt
+from forecasting.errors import InputError
+
+QOS = 1
+KEEPALIVE_SECONDS = 60
+GLANCE_SECONDS = 0.2
+RETRY_SECONDS = (1.0, 30.0)  # first and longest
+MAX_KEPT_MESSAGES, MAX_KEPT_BYTES = 10_000, 256 << 10
+SESSION = "session"
+
+
+@dataclass
+class _Heard:
+    """What paho's callbacks leave for the loop, so that no work is done, and no error raised, inside them."""
+
+    connected: ReasonCode | None = None
+    granted: list[ReasonCode] | None = None
+    messages: deque[MQTTMessage] = field(default_factory=deque)
+
+
+class Subscriber:
+    def __init__(self, inlet: Inlet, source: Mqtt) -> None:
+        self._inlet, self._source = inlet, source
+        self._filters = [topic.replace(STATION_LEVEL, "+") for topic in source.topics]
+        self._password = source.password.reveal() if source.password else None
+        self._tls = _tls_context(source) if source.tls else None
+
+    def run(self) -> None:
+        wait = RETRY_SECONDS[0]
+        while not self._inlet.stopping.is_set():
+            began = time.monotonic()
+            try:
+                self._session()
+            except (InputError, OSError, SQLAlchemyError) as error:
+                self._inlet.failed(f"{self._source.broker}: {explain(error)}")
+                wait = RETRY_SECONDS[0] if time.monotonic() - began > RETRY_SECONDS[1] else wait
+                self._inlet.stopping.wait(wait)
+                wait = min(2 * wait, RETRY_SECONDS[1])
+
+    def _session(self) -> None:
+        """One connection. However it ends, the broker sends again whatever was not acknowledged."""
+        # The id is this database's own, since two clients with one id would take each other's messages.
+        session = self._inlet.positions().get(SESSION) or {"id": f"limnocast{secrets.token_hex(7)}", "filters": []}
+        self._inlet.move({SESSION: session})
+        client, heard = self._client(self._source.client_id or session["id"])
+        try:
+            client.connect(*split_address(self._source.broker), keepalive=KEEPALIVE_SECONDS)
+            while heard.connected is None:
+                self._exchange(client, heard)
+            if dropped := sorted(set(session["filters"]) - set(self._filters)):
+                client.unsubscribe(dropped)
+            client.subscribe([(topic, QOS) for topic in self._filters])
+            while heard.granted is None:
+                self._exchange(client, heard)
+            for topic, code in zip(self._filters, heard.granted, strict=False):
+                if code.value != QOS:
+                    raise InputError(f"the broker did not grant QoS {QOS} on {topic}.")
+            self._inlet.move({SESSION: session | {"filters": self._filters}})
+            while True:
+                self._inlet.succeeded()
+                self._exchange(client, heard)
+        finally:
+            client.disconnect()
+            if connection := client.socket():
+                connection.close()
+
+    def _client(self, client_id: str) -> tuple[Client, _Heard]:
+        heard = _Heard()
+        client = Client(
+            CallbackAPIVersion.VERSION2, client_id, clean_session=False, reconnect_on_failure=False, manual_ack=True
+        )
+        client.on_connect = lambda _client, _data, _flags, code, _more: setattr(heard, "connected", code)
+        client.on_subscribe = lambda _client, _data, _id, codes, _more: setattr(heard, "granted", codes)
+        client.on_message = lambda _client, _data, message: heard.messages.append(message)
+        if self._source.username:
+            client.username_pw_set(self._source.username, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        return client, heard
+
+    def _exchange(self, client: Client, heard: _Heard) -> None:
+        self._inlet.checkpoint()
+        outcome = _turn(client)
+        if heard.connected is not None and heard.connected.is_failure:
+            raise InputError(f"the broker refused the connection: {heard.connected}.")
+        if outcome != MQTTErrorCode.MQTT_ERR_SUCCESS:
+            raise InputError("the connection was lost.")
+        while heard.messages:
+            message = heard.messages.popleft()
+            self._take(message.topic, bytes(message.payload))
+            client.ack(message.mid, message.qos)
+
+    def _take(self, topic: str, payload: bytes) -> None:
+        """Only the database's failure gets out: a message that can never be read must not hold up those behind it."""
+        if not payload:  # which is how a retained message is cleared
+            return
+        options = replace(self._source.read_options(), station=self._station(topic))
+        try:
+            self._inlet.store(bodies.unpacked(payload), topic[:200], options)
+        except SQLAlchemyError:
+            raise
+        except Exception as error:
+            if not (isinstance(error, NoReadings) and error.report.missing and not error.report.rejected):
+                cause = explain(error)
+                self._inlet.refused(f"{self._keep(topic, payload, cause)} {cause}")
+
+    def _station(self, topic: str) -> str | None:
+        for written, wanted in zip(self._source.topics, self._filters, strict=True):
+            if STATION_LEVEL in written and topic_matches_sub(wanted, topic):
+                return topic.split("/")[written.split("/").index(STATION_LEVEL)]
+        return self._source.station
+
+    def _keep(self, topic: str, payload: bytes, cause: str) -> str:
+        """The broker's copy is about to go, and the fault may be in the settings."""
+        folder = self._inlet.settings.inbox.folder / REJECTED / "mqtt"
+        path = folder / hashlib.sha256(topic.encode() + payload).hexdigest()[:16]
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if len(payload) > MAX_KEPT_BYTES or sum(1 for _ in folder.iterdir()) >= 2 * MAX_KEPT_MESSAGES:
+                return f"A message was refused, and is past what {folder} keeps."
+            path.with_suffix(".reason.txt").write_text(f"{topic}\n{cause}\n", encoding="utf-8")
+            with path.open("wb") as file:
+                file.write(payload)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            return f"A message was refused, and could not be kept ({explain(error)})."
+        return f"A message was refused, and is kept as {path}."
+
+
+def _turn(client: Client) -> MQTTErrorCode:
+    """Paho's own loop uses select(), which fails once a thousand stations hold connections to this process."""
+    connection = client.socket()
+    if connection is None:
+        return MQTTErrorCode.MQTT_ERR_NO_CONN
+    ready = selectors.EVENT_READ
+    if not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
+        with selectors.DefaultSelector() as selector:
+            selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write())
+            ready = sum(events for _, events in selector.select(GLANCE_SECONDS))
+    read = client.loop_read() if ready & selectors.EVENT_READ else MQTTErrorCode.MQTT_ERR_SUCCESS
+    return read or client.loop_write() or client.loop_misc()
+
+
+class _TlsSocket(ssl.SSLSocket):
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()  # which paho does not
+            raise
+
+
+def _tls_context(source: Mqtt) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=source.ca_file)
+        context.sslsocket_class = _TlsSocket
+        if source.certificate_file:
+            context.load_cert_chain(source.certificate_file, source.key_file, password="")
+    except OSError as error:
+        raise InputError(f"cannot load ca_file, certificate_file or key_file: {explain(error)}.") from None
+    return context

@@ -1,0 +1,64 @@
+"""Sources on the real clock, in the installation of the `home` fixture."""
+
+import os
+import socket
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from daemon import running
+from daemon.clock import Clock
+from daemon.ingest.sources import live
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition, seconds=20):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.02)
+
+    return wait
+
+
+class Sources:
+    def __init__(self, home):
+        self.home = home
+
+    def visit(self, at="2024-06-10"):
+        """One pass, by a daemon that has only just started."""
+        with self.home.service(at) as service:
+            return live.visit_all(service)
+
+    @contextmanager
+    def listening(self):
+        with running.start(self.home.settings, Clock()) as service, live.listening(service):
+            yield service
+
+    def values(self):
+        return self.home.column("SELECT value FROM readings ORDER BY time, series_id")
+
+    def state(self, column):
+        return self.home.column(f"SELECT {column} FROM sources ORDER BY name")[0]
+
+
+@pytest.fixture
+def sources(home):
+    return Sources(home)
