@@ -18,7 +18,7 @@ from daemon.ingest.options import ReadOptions
 from daemon.settings.loading import load_settings
 from daemon.settings.model import Settings
 from daemon.settings.section import split_address
-from daemon.simulation import PLACES, simulate_network
+from daemon.simulation import DAYS_BEFORE, PLACES, simulate_network
 from daemon.web.pages.routes import SIMULATED
 from forecasting.steps import DAY
 from storage import alerts, jobs, scores, stations
@@ -42,7 +42,8 @@ def run_demo(stopping: threading.Event, show: Callable[[Connection, str, Path, s
         with running.start(settings, Clock(today, DAY / SECONDS_A_DAY), stopping) as service:
             table = simulate_network(today).to_csv(index=False).encode()
             arrival = Arrival(table, "simulated.csv", "demo", ReadOptions(timezone="UTC"))
-            take(service.database, settings, arrival, service.clock.now())
+            # Received before any of it happens, so that no station seems to be in the habit of reporting late.
+            take(service.database, settings, arrival, service.clock.now() - DAYS_BEFORE * DAY)
             with service.database.write() as connection:
                 jobs.set_fact(connection, SIMULATED, True)
                 regions = {place.name: place.region for place in PLACES}

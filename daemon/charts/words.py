@@ -11,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 from forecasting.parameters import Parameter
+from forecasting.steps import DAY, HOUR, MONTH, YEAR
 
 LANGUAGES = ("en", "zh")
 NOTHING = "–"
@@ -42,8 +43,14 @@ class Words:
     def zone(self, zone: tzinfo | None) -> str:
         return self("as_typed") if zone is None else str(zone)
 
+    def length(self, seconds: float) -> str:
+        for key, unit, least in (("years", YEAR, 2), ("in_months", MONTH, 3), ("days", DAY, 2)):
+            if seconds >= least * unit:
+                return self(key, n=round(seconds / unit))
+        return self("hours", n=round(seconds / HOUR))
+
     def ago(self, seconds: float) -> str:
-        for key, length in (("days_ago", 86400), ("hours_ago", 3600), ("minutes_ago", 60)):
+        for key, length in (("days_ago", DAY), ("hours_ago", HOUR), ("minutes_ago", 60)):
             if seconds >= 2 * length:
                 return self(key, n=int(seconds // length))
         return self("just_now")

@@ -102,4 +102,7 @@ def _trailing(visit: Visit, chosen: Scored, lead: str) -> pd.DataFrame:
     age = days[:, None] - days
     counted = (models[:, None] == models) & (age >= 0) & (age < chosen.smoothing_days)
     totals = pd.DataFrame(counted @ sums[SUM_COLUMNS].to_numpy(dtype=np.float64), columns=SUM_COLUMNS)
-    return summarise(totals.assign(x=days * DAY, model=sums["model"])[days > first_day], ["x", "model"], [])
+    # The first days have few before them, and are shown only while there is little else.
+    whole = days >= days.min(initial=chosen.last_day) + chosen.smoothing_days - 1
+    shown = whole if len(set(days[whole])) > 1 else np.ones(len(days), dtype=bool)
+    return summarise(totals.assign(x=days * DAY, model=sums["model"])[shown], ["x", "model"], [])

@@ -35,6 +35,7 @@ class Standing:
     grade: Cell | None
     deciding: list[str]
     strip: list[Cell]
+    reach: int  # the seconds that the strip covers
     chance: float | None  # of missing the target, at the worst of the leads that are still to come
     threat: str | None  # the parameter behind that
 
@@ -62,13 +63,14 @@ class Visit:
         return [(Alert.from_json(document), zone_of(zone)) for document, zone in found]
 
     def standing(self, station: Station, forecast: Row[Any] | None) -> Standing:
-        objective, cells, chance, threat = self.objectives.of(station), [], None, None
+        objective, cells, reach, chance, threat = self.objectives.of(station), [], 0, None, None
         if forecast:
             # The last forecast of a station that has fallen silent is of days that are over.
             past = sum(time + STEPS[forecast.step].seconds <= self.now for time in forecast.lead_times)
             grades, chances, threats = (forecast.leads[name][past:] for name in ("grade", "p_exceed", "deciding"))
             cells = strip(objective, forecast.lead_times[past:], grades, chances, self.say)
+            reach = len(grades) * STEPS[forecast.step].seconds
             chance, threat = max(zip(chances, threats, strict=True), default=(None, None))
         grade = cell(objective, station.grade, self.say) if station.grade else None
         deciding = station.deciding.split(", ") if station.deciding else []
-        return Standing(station, zone_of(station.zone), grade, deciding, cells, chance, threat)
+        return Standing(station, zone_of(station.zone), grade, deciding, cells, reach, chance, threat)

@@ -1,0 +1,192 @@
+"""How long the page, the API and a scrape take while the real daemon retrains a large network.
+
+    uv run python benchmarks/web.py [--stations 2000] [--days 30 300] [--rounds 7]
+
+The database is filled directly. Every station has 9 series of 4-hourly readings for the whole history, and a current
+forecast from each model. Past forecasts and scores, which would take hundreds of gigabytes, are complete for the
+stations that are asked about. Alerts, imports and grade forecasts grow with the history too.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection, func, insert, select
+
+from daemon.clock import moment
+from daemon.network import describe_new_station
+from daemon.settings.model import Settings
+from forecasting.alerts.state import new_alert
+from forecasting.scores import LEAD_GROUPS
+from forecasting.settings import MODELS
+from forecasting.steps import DAY, FIRST_MONDAY, STEPS
+from storage import agenda, alerts, forecasts, scores, series, stations
+from storage.database import open_database
+from storage.packing import pack
+from storage.schema.columns import SUMS
+from storage.schema.forecasts import runs
+from storage.schema.readings import imports
+
+STEP = STEPS["4h"]
+USUAL = {
+    "water_temperature": 15, "ph": 7, "dissolved_oxygen": 8, "conductivity": 400, "turbidity": 12,
+    "permanganate_index": 4, "ammonia_nitrogen": 0.5, "total_phosphorus": 0.1, "total_nitrogen": 2,
+}  # fmt: skip
+COMPLETE = 3  # stations
+PATHS = [
+    "/",
+    "/?q=17&page=2",
+    "/station?name=Station+1",
+    "/station?name=Station+1&zoom=6",
+    "/accuracy",
+    "/accuracy?station=Station+1",
+    "/operations",
+    *(f"/api/v1/{name}" for name in ("stations", "readings", "forecasts", "grades", "alerts", "scores")),
+    "/api/v1/readings?start={yesterday}&format=csv",
+    "/api/v1/forecasts?start={yesterday}&parameter=ph",
+    "/api/v1/grades?start={yesterday}",
+    "/api/v1/alerts?open=true",
+    "/metrics",
+]
+
+
+def fill(connection: Connection, count: int, days: int) -> None:
+    last = (int(time.time()) - FIRST_MONDAY) // STEP.seconds - 1
+    origins = range(last - days * DAY // STEP.seconds, last)
+    first_time, last_time = start_of(origins[0]), start_of(last)
+    standing = {"grade": "III", "grade_rank": 2, "p_exceed": 0.2, "last_seen": last_time}
+    described = describe_new_station(Settings(), "", "UTC") | standing
+    ids = sorted(stations.add(connection, [described | {"name": f"Station {n + 1}"} for n in range(count)]).values())
+    times = {"first_time": first_time, "last_time": last_time, "last_seen": last_time}
+    progress = {"step": STEP.name, "interval": STEP.seconds, "first_origin": origins[0], "last_origin": origins[-1]}
+    rows = [{"station_id": each, "parameter": name, "channel": ""} | times | progress for each in ids for name in USUAL]
+    own = dict(zip(ids, np.reshape(series.add(connection, rows), (count, -1)).tolist(), strict=True))
+    receipt = {"source": "http", "name": "post", "received_at": last_time, "receipt": "post: 9 new"}
+    connection.execute(insert(imports), [receipt] * (days * 500))
+    level = "CASE parameter " + " ".join(f"WHEN '{name}' THEN {value}" for name, value in USUAL.items()) + " END"
+    connection.exec_driver_sql(
+        f"WITH RECURSIVE t(time) AS (SELECT {first_time} UNION ALL SELECT time + {STEP.seconds} FROM t "
+        f"WHERE time < {last_time}) INSERT INTO readings (series_id, time, value, import_id) "
+        f"SELECT id, time, {level} * (1 + random() % 100 / 800.0), 1 FROM series CROSS JOIN t"
+    )
+    for number, station_id in enumerate(ids):
+        for origin in origins if number < COMPLETE else origins[-1:]:
+            add_run(connection, station_id, own[station_id], origin)
+        for origin in origins if number < COMPLETE else origins[-days // 10 :]:
+            add_grades(connection, station_id, origin)
+    days_scored = range(first_time // DAY, last_time // DAY)
+    named = [pair for each in ids[:COMPLETE] for pair in zip(own[each], USUAL, strict=True)]
+    keys = [
+        (*pair, day, model, lead) for pair in named for day in days_scored for model in MODELS for lead in LEAD_GROUPS
+    ]
+    sums = pd.DataFrame(keys, columns=["series_id", "parameter", "day", "model", "lead"])
+    scores.add(connection, sums.assign(step=STEP.name, **dict.fromkeys(SUMS, 6.0)))
+    add_alerts(connection, ids, days * 100, last_time)
+    agenda.call(connection, agenda.Task.FORECAST, ids)
+
+
+def start_of(number: int) -> int:
+    return number * STEP.seconds + FIRST_MONDAY
+
+
+def timing(station_id: int, origin: int) -> dict[str, object]:
+    leads = [start_of(origin + lead) for lead in range(1, STEP.horizon + 1)]
+    place = {"station_id": station_id, "step": STEP.name, "origin": origin, "origin_time": start_of(origin)}
+    return place | {"lead_times": leads, "hindcast": False}
+
+
+FANS = [pack(np.tile(value * np.linspace(0.8, 1.2, 5), STEP.horizon)) for value in USUAL.values()]
+
+
+def add_run(connection: Connection, station_id: int, series_ids: list[int], origin: int) -> None:
+    times = dict.fromkeys(("cutoff_time", "issued_at"), start_of(origin))
+    run = timing(station_id, origin) | times | {"horizon": STEP.horizon, "window_steps": 3000, "scored": STEP.horizon}
+    fitted = {"window_start": start_of(origin - 100), "observations": 100, "settings": {}}
+    members = [
+        {"series_id": each, "model": model, "quantiles": fan} | fitted
+        for each, fan in zip(series_ids, FANS, strict=True)
+        for model in MODELS
+    ]
+    forecasts.save_run(connection, run, members)
+
+
+def add_grades(connection: Connection, station_id: int, origin: int) -> None:
+    chances = ("p_exceed", "p_I", "p_II", "p_III", "p_IV", "p_V", "p_worse_than_V", "p_any", "value", "limit")
+    lead = {"grade": "III", "deciding": "ammonia_nitrogen"} | dict.fromkeys(chances, 0.166667)
+    leads = {name: [value] * STEP.horizon for name, value in lead.items()}
+    forecasts.save_grades(connection, timing(station_id, origin) | {"leads": leads, "verified": True})
+
+
+def add_alerts(connection: Connection, ids: list[int], count: int, now: int) -> None:
+    """The newest 300 are open."""
+    states = []
+    for age in range(count):
+        opened, place = moment(now - 864 * age), age % len(ids)
+        alert = replace(new_alert(f"Station {place + 1}", "model", str(age), opened, opened), state="firing")
+        alert = alert if age < 300 else replace(alert, state="resolved", resolved_at=opened)
+        row = {name: getattr(alert, name) for name in alerts.COLUMNS}
+        row |= {name: row[name] and int(row[name].timestamp()) for name in alerts.TIMES}
+        states.append(row | {"station_id": ids[place], "document": alert.to_json()})
+    alerts.save(connection, states, [])
+
+
+def measure(folder: Path, rounds: int) -> dict[str, list[float]]:
+    (folder / "limnocast.toml").write_text('listen = "127.0.0.1:0"\n[forecast]\nhindcasts = 0\n')
+    command, log = [Path(sys.executable).with_name("limnocast"), "run"], folder / "log"
+    seconds: dict[str, list[float]] = {path: [] for path in PATHS}
+    with (
+        log.open("w") as stream,
+        subprocess.Popen(command, cwd=folder, stderr=stream, env={}) as daemon,
+        open_database(str(folder / "limnocast.db")) as database,
+    ):
+
+        def issued() -> int:
+            with database.read() as connection:
+                return connection.execute(select(func.max(runs.c.id))).scalar_one()
+
+        try:
+            filled = issued()
+            while issued() == filled:
+                assert daemon.poll() is None, log.read_text()
+                time.sleep(1)
+            address, before = re.findall(r"http://[\d.:]+", log.read_text())[0], issued()
+            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                for path in PATHS * rounds:
+                    started = time.perf_counter()
+                    client.get(path.format(yesterday=moment(int(time.time()) - DAY).date())).raise_for_status()
+                    seconds[path].append(time.perf_counter() - started)
+            with database.read() as connection:
+                waiting = len(agenda.due(connection, agenda.Task.FORECAST, int(time.time())))
+            print(f"Meanwhile {issued() - before} stations were retrained, and {waiting} still wait.", file=sys.stderr)
+        finally:
+            daemon.kill()
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--stations", type=int, default=2000)
+    parser.add_argument("--days", type=int, nargs="+", default=[30, 300])
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments, columns = parser.parse_args(), {}
+    for days in arguments.days:
+        with TemporaryDirectory() as folder:
+            with open_database(f"{folder}/limnocast.db") as database, database.write() as connection:
+                fill(connection, arguments.stations, days)
+            seconds = measure(Path(folder), arguments.rounds)
+        for name, summary in (("median", median), ("slowest", max)):
+            columns[f"{days} days, {name}"] = {path: round(1000 * summary(each)) for path, each in seconds.items()}
+    print(f"Milliseconds\n{pd.DataFrame(columns).to_string()}")
+
+
+if __name__ == "__main__":
+    main()
