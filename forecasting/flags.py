@@ -47,6 +47,7 @@ def untrainable(values: Floats, parameter: Parameter) -> Bools:
 def mark_readings(seconds: Ints, values: Floats, censored: Bools, parameter: Parameter) -> NDArray[np.int8]:
     """The Mark of each usable reading. The newest can be a sudden change, and shows as a spike once the next is in."""
     found = _marks(values, censored, parameter)
+    found[censored] = Mark.NONE  # only the detection limit moved
     # Over a gap, a large change is not a fast one.
     waits = np.diff(seconds, prepend=seconds[:1])
     for at in np.flatnonzero(found == Mark.RATE_OF_CHANGE.value):

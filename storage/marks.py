@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
 
 from storage.dialects import upsert
 from storage.schema.flags import marks, unmarked
@@ -66,6 +66,18 @@ def replace(connection: Connection, found: Mapping[Stale, tuple[int, int, Mappin
     connection.execute(delete(unmarked).where(same, unmarked.c.last_time <= bindparam("last")), spans)
     rest = [{"id": span["id"], "seen": span["seen"], "next": span["last"] + 1} for span in spans]
     connection.execute(update(unmarked).where(same).values(first_time=bindparam("next")), rest)
+
+
+def by_day(
+    connection: Connection, station_ids: Collection[int] | None, limit: int | None
+) -> list[tuple[int, str, int, int, int]]:
+    """Series, test, count, first and last time of each day's marks. The latest so many, oldest first."""
+    last = func.max(marks.c.time)
+    query = select(marks.c.series_id, marks.c.test, func.count(), func.min(marks.c.time), last)
+    if station_ids is not None:
+        query = query.join(series).where(series.c.station_id.in_(station_ids))
+    query = query.group_by(marks.c.series_id, marks.c.test, marks.c.time // 86400).order_by(last.desc()).limit(limit)
+    return [(each, test, count, first, last) for each, test, count, first, last in connection.execute(query)][::-1]
 
 
 def between(connection: Connection, series_ids: Collection[int], first: int, last: int) -> list[tuple[int, int, str]]:

@@ -87,6 +87,11 @@ def settled_zone(connection: Connection, name: str) -> str | None:
     return row.zone if row and (row[2] or "zone" in (row.listed or ())) else None
 
 
+def named_by_files_since(connection: Connection, time: int) -> list[str]:
+    query = select(stations.c.name).where(stations.c.first_heard >= time, ~stations.c.retired)
+    return list(connection.scalars(query.order_by(stations.c.first_heard.desc(), stations.c.name)))
+
+
 def add(connection: Connection, descriptions: Sequence[Mapping[str, Any]]) -> dict[str, int]:
     """New stations' ids by name."""
     if not descriptions:

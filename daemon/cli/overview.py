@@ -7,20 +7,24 @@ import pandas as pd
 from sqlalchemy import Connection
 
 from daemon.cli.output import text_table
-from daemon.clock import show
+from daemon.clock import Clock, show
 from daemon.cycle.alerting import describe_alert, open_alerts
 from daemon.cycle.windows import Site, load_sites
 from daemon.ingest.receipt import name_some
 from forecasting.settings import ENSEMBLE
-from storage import forecasts, imports, jobs, scores
+from storage import forecasts, imports, jobs, scores, sources, stations
 
 LINES = 25
 SHOWN_LEADS = (1, 3, 7)
 RECENT_IMPORTS = 20
+NEW_SECONDS = 7 * 86400
 
 
 def overview(connection: Connection, everything: bool = False) -> str:
-    sites = list(load_sites(connection).values())
+    everyone = load_sites(connection).values()
+    sites = [site for site in everyone if site.series and not site.station.retired]
+    waiting = [site.name for site in everyone if not site.series and not site.station.retired]
+    retired = [site.name for site in everyone if site.station.retired]
     limit, ran_until = None if everything else LINES, jobs.fact(connection, jobs.RAN_UNTIL)
     totals = f"Stations: {len(sites):,}. Series: {sum(len(site.series) for site in sites):,}. "
     totals += (
@@ -28,6 +32,8 @@ def overview(connection: Connection, everything: bool = False) -> str:
     )
     alerts = sorted(open_alerts(connection), key=lambda alert: (alert.state == "pending", alert.severity != "urgent"))
     assumed = [site.name for site in sites if site.station.water_body_assumed]
+    new = stations.named_by_files_since(connection, Clock().now() - NEW_SECONDS)
+    names = ", ".join if everything else name_some
     sections = [
         totals,
         _section("Stations, worst first", _station_lines(connection, sites), limit and limit + 1),
@@ -44,8 +50,14 @@ def overview(connection: Connection, everything: bool = False) -> str:
             [f"{show(time)}  {why}" for time, why in imports.recent_refusals(connection, RECENT_IMPORTS)],
             limit,
         ),
+        _section("Sources", [_source(state) for state in sources.load(connection)], limit),
         _section("Failures", [_failure(job) for job in jobs.load(connection) if job.failures], limit),
-        f"Assumed to be on rivers: {name_some(assumed)}. Set water_body in the settings." if assumed else "",
+        f"New in the last week: {names(new)}." if new else "",
+        f"No readings yet: {names(waiting)}." if waiting else "",
+        f"Retired: {names(retired)}." if retired else "",
+        f"Assumed to be on rivers: {names(assumed)}. For a lake or well, say so in a station list or the settings."
+        if assumed
+        else "",
     ]
     return "\n\n".join(filter(None, sections))
 
@@ -118,6 +130,14 @@ def _not_forecast(sites: Sequence[Site]) -> list[str]:
         for why, names in causes.items():
             lines.append(f"{site.name} ({'all' if len(names) == len(site.series) else ', '.join(names)}): {why}")
     return lines
+
+
+def _source(state: sources.SourceState) -> str:
+    line = f"{state.name}{' (failing now)' if state.failing else ''}: "
+    line += "no success yet" if state.last_success is None else f"last success {show(state.last_success)}"
+    if state.last_error and state.last_error_at is not None:
+        line += f"; last error {show(state.last_error_at)}: {' '.join(state.last_error.split())}"
+    return "".join(filter(str.isprintable, line))
 
 
 def _failure(job: jobs.JobState) -> str:

@@ -129,7 +129,8 @@ class _Writer:
     def _meet(self, names: list[str]) -> None:
         found = stations.find_all(self.connection, names)
         if new := sorted({name_key(name): name for name in reversed(names) if name not in found}.values()):
-            stations.add(self.connection, [new_station(self.settings, name, self._file_zone(name)) for name in new])
+            rows = [new_station(self.settings, name, self._file_zone(name)) for name in new]
+            stations.add(self.connection, [row | {"first_heard": self.now} for row in rows])
             self.new_stations += new
             found = stations.find_all(self.connection, names)
         self.named |= found

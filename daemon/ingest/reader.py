@@ -4,7 +4,7 @@ import csv
 import gzip
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath
@@ -17,7 +17,7 @@ from daemon.ingest.formats.columns import NOT_NEEDED
 from daemon.ingest.formats.dates import ORDERS, YEARS
 from daemon.ingest.formats.delimited import text_tables
 from daemon.ingest.formats.frames import merged
-from daemon.ingest.formats.headers import find_header, find_plain_header
+from daemon.ingest.formats.headers import find_expected_header, find_header, find_plain_header
 from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.readings import table_batches
 from daemon.ingest.formats.report import Batch, Rejection, Report
@@ -74,12 +74,22 @@ def read_all(source: Path | bytes, name: str, options: ReadOptions) -> Batch:
     return merged([batch.readings for batch in batches], sum((batch.report for batch in batches), Report()))
 
 
-def read_table(source: Path | bytes, name: str, options: ReadOptions) -> pd.DataFrame:
-    """A plain table's cells as text, under its header and indexed by row number, without blank rows."""
+def read_table(
+    source: Path | bytes, name: str, options: ReadOptions, expected: Callable[[str], bool] | None = None
+) -> pd.DataFrame:
+    """A plain table's cells as text, under its header and indexed by row number, without blank rows.
+
+    Where it is known which titles are `expected`, they show where the header is.
+    """
     with _named(name):
-        tables = _tables(Source(source), options, partial(find_plain_header, names=Names(options)))
+        find = (
+            partial(find_expected_header, expected=expected)
+            if expected
+            else partial(find_plain_header, names=Names(options))
+        )
+        tables = _tables(Source(source), options, find)
         if not tables:
-            raise InputError("no table was found.")
+            raise InputError("no table with a known header was found." if expected else "no table was found.")
         table = max(tables, key=lambda table: table.header.fit)
         header = table.header
         frames = [cells.frame.map(clean) for cells in table.chunks()]

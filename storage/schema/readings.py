@@ -40,7 +40,7 @@ readings = Table(
     sqlite_with_rowid=False,
 )
 
-# What a reading was before. A value that never stood, or whose import was undone, is replaced by its own import.
+# What a reading was before. A value that its own import overruled is replaced by that import.
 revisions = Table(
     "revisions",
     metadata,
@@ -51,6 +51,17 @@ revisions = Table(
     link("import_id", "imports"),
     link("replaced_by", "imports", index=True),
     Index(None, "series_id", "time"),
+)
+
+# What undoing an import took out.
+undone_readings = Table(
+    "undone_readings",
+    metadata,
+    key("id", Id),
+    link("import_id", "imports", index=True),
+    *(required(name, Text) for name in ("station", "parameter", "channel")),
+    required("time", BigInteger),
+    *content(),
 )
 
 # Readings that an import brought again unchanged. They become its own if the import before it is undone.

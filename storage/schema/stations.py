@@ -26,6 +26,7 @@ stations = Table(
     Column("region", Text),
     Column("latitude", Double),
     Column("longitude", Double),
+    Column("first_heard", BigInteger),  # when a file brought it into being
     required("retired", Boolean, false()),
     required("zone", Text),
     required("standard", Text),

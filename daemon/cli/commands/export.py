@@ -1,6 +1,5 @@
 """limnocast export"""
 
-import difflib
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -8,7 +7,6 @@ from typing import Annotated
 import typer
 
 from daemon.cli.daemon_commands import Config, database_errors
-from forecasting.errors import InputError
 
 app = typer.Typer()
 
@@ -37,7 +35,7 @@ def export(
     from daemon import exports
     from daemon.cli.output import write_csv
     from daemon.cycle.windows import load_sites
-    from daemon.network import Objectives
+    from daemon.network import Objectives, station_named
     from daemon.settings.loading import load_settings
     from forecasting.readings import READING_COLUMNS
     from storage import alerts, forecasts
@@ -45,11 +43,8 @@ def export(
 
     settings = load_settings(config)
     with database_errors(), open_database(settings.database, create=False) as database, database.read() as connection:
-        named = {site.name: site for site in load_sites(connection).values()}
-        if station is not None and station not in named:
-            nearest = "".join(f' The nearest is "{name}".' for name in difflib.get_close_matches(station, named, n=1))
-            raise InputError(f'There is no station "{station}".{nearest}')
-        sites = [named[name] for name in (sorted(named) if station is None else [station])]
+        chosen = None if station is None else [station_named(connection, station).id]
+        sites = sorted(load_sites(connection, chosen).values(), key=lambda site: site.name)
         match what:
             case What.READINGS:
                 columns, parts = READING_COLUMNS, (exports.reading_rows(connection, site) for site in sites)

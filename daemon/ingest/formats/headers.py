@@ -1,7 +1,7 @@
 """Finds a table's header among titles and notes, and joins its rows of names and units."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -37,6 +37,7 @@ class Header:
     station: str = ""  # these three as the header, or the text above it, states them
     zone: str = ""
     date_order: str = ""
+    openings: frozenset[str] = frozenset()  # the words that start the rows above it, which a logger may write again
 
     @property
     def long(self) -> bool:
@@ -137,6 +138,7 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
         station=_stated(preamble, _STATION_LABELS),
         zone=zone_in_header(about_time)[0] or (zone if stated_zone(zone) else ""),
         date_order=(order and order.lastgroup) or "",
+        openings=frozenset(row[0] for row in preamble if time == 0 and row and row[0][:1].isalpha()),
     )
 
 
@@ -181,6 +183,15 @@ def is_other_header(row: Row, header: Header, names: Names) -> bool:
         return False
     same = [key(cell) for cell in row if cell] == [key(name) for name in header.names if name]
     return not same and any(names.recognises(cell) or key(cell) == "value" for cell in row if cell)
+
+
+def find_expected_header(rows: Sequence[Row], expected: Callable[[str], bool]) -> Header | None:
+    """The first row with the most of the expected titles."""
+    counts = [sum(map(expected, row)) for row in rows[:100]]
+    if not any(counts):
+        return None
+    at = counts.index(max(counts))
+    return Header(rows[at], [""] * len(rows[at]), at + 1, (PARAMETERS + counts[at], len(rows[at])))
 
 
 def find_plain_header(rows: Sequence[Row], names: Names) -> Header | None:

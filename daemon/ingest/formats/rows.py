@@ -79,7 +79,7 @@ def _notes(cells: Cells, undated: Mask, header: Header, names: Names) -> Mask:
     if undated.any():
         part = Cells(cells.frame[undated])
         codes, rows = part.distinct(*range(len(header.names)))
-        is_note = np.array([_is_note(row) for row in rows])
+        is_note = np.array([_is_note(row) or row[0] in header.openings for row in rows])
         for at in np.flatnonzero(~is_note).tolist():
             if is_other_header(rows[at], header, names):
                 number = part.numbers[np.argmax(codes == at)]

@@ -78,3 +78,11 @@ def test_the_receipt_names_new_stations_and_an_assumed_water_body(home):
 def test_the_receipt_points_out_readings_in_the_future(home):
     assert "dated in the future" in str(home.ingest(home.daily([1, 2]), at="2024-01-01"))
     assert "dated in the future" not in str(home.ingest(home.daily([1, 2]), at="2024-01-02"))
+
+
+def test_a_declared_parameter_is_read_under_its_alias_and_forecast(home):
+    home.configure(rest='[parameters.microcystin]\nunit = "µg/L"\naliases = ["MC-LR"]')
+    home.ingest("station,time,MC-LR (mg/L)\n" + "".join(f"Weir,2024-01-{day:02},0.002\n" for day in range(1, 21)))
+    assert home.run("2024-01-20")
+    medians = home.column("SELECT q50 FROM forecast_rows WHERE parameter = 'microcystin' AND model = 'ensemble'")
+    assert medians == pytest.approx([2] * 14, rel=0.05)

@@ -1,0 +1,1 @@
+"""Keeping the network in order: station lists, and renaming, merging and retiring."""

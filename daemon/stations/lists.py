@@ -1,0 +1,171 @@
+"""Station lists as files: reading one as people keep it, and writing one that reads back."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from daemon.ingest.formats.vocabulary import key, plain, quoted
+from daemon.ingest.formats.zones import zone_name
+from daemon.ingest.options import ReadOptions
+from daemon.ingest.reader import read_table
+from daemon.stations.editing import checked_name
+from forecasting.errors import InputError
+from storage.stations import Station
+
+MAX_STATIONS = 100_000
+_WORDS = tomllib.loads((files(__package__) / "columns.toml").read_text(encoding="utf-8"))
+# Each spelling's meaning, with its rank: of two columns for one field, the earlier spelling is read.
+_MEANINGS = {
+    kind: {
+        key(word): (meaning, rank) for meaning, words in table.items() for rank, word in enumerate([meaning, *words])
+    }
+    for kind, table in _WORDS.items()
+}
+COLUMNS = list(_WORDS["columns"])
+CLEARABLE = ("code", "aliases", "region", "latitude", "longitude", "device_id")
+_BLANK = ("", "-", "--", "—", "/", "n/a", "#n/a", "null")
+_BETWEEN_NAMES, _COMMA = re.compile(r"[;|\n；、]"), re.compile("[,，]")
+_PART = r"(\d+(?:[.,]\d+)?)"
+_DEGREES = re.compile(
+    rf"([-+NSEW]?) ?{_PART}(?: ?[°º度] ?(?:{_PART} ?['′’分] ?(?:{_PART} ?(?:[\"”秒]|′′|'')?)?)?)? ?([NSEW]?)"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: int
+    fields: Mapping[str, Any]  # only the cells that are filled in; None for one that says "none"
+
+
+def read_list(path: Path, options: ReadOptions) -> tuple[list[Entry], list[str]]:
+    """A list's entries, and the columns that were not read."""
+    table = read_table(path, str(path), options, lambda title: _field(title) is not None)
+    found = sorted((*field, at) for at, title in enumerate(table.columns) if (field := _field(title)))
+    positions = {field: at for field, _, at in reversed(found)}
+    if not positions.keys() & {"name", "code"}:
+        raise InputError(f"{path}: no column of names or codes was found. A list's columns are {', '.join(COLUMNS)}.")
+    if len(table) > MAX_STATIONS:
+        raise InputError(f"{path}: more than {MAX_STATIONS:,} stations, which is the limit.")
+    entries = []
+    for row, cells in zip(table.index, table.to_numpy().tolist(), strict=True):
+        if cells[0].startswith("# ") or all(
+            _field(cells[at]) for at in positions.values()
+        ):  # a note, or the header again
+            continue
+        try:
+            fields = {
+                field: _parsed(field, cells[at]) for field, at in positions.items() if cells[at].lower() not in _BLANK
+            }
+            if not fields.get("name") and not fields.get("code"):
+                raise InputError("a station needs a name or a code.")
+        except InputError as error:
+            raise InputError(f"{path}: row {row}: {error}") from None
+        if fields.get("standard", "").lower().endswith(".toml"):
+            fields["standard"] = str((path.parent / fields["standard"]).resolve())
+        entries.append(Entry(row, fields))
+    if not entries:
+        raise InputError(f"{path}: no station is listed under the header.")
+    return entries, [title for at, title in enumerate(table.columns) if at not in positions.values()]
+
+
+def _field(title: str) -> tuple[str, int] | None:
+    return _MEANINGS["columns"].get(key(re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", plain(title[:200]))))
+
+
+def _parsed(field: str, text: str) -> Any:
+    if field in CLEARABLE and text.lower() == "none":
+        return None
+    return _PARSERS.get(field, checked_name)(text)
+
+
+def _word(kind: str, text: str) -> str:
+    """One that is not listed may belong to the user's own standard, which has the last word."""
+    return _MEANINGS[kind].get(key(text), (text,))[0]
+
+
+def _code(text: str) -> str:
+    if re.fullmatch(r"\d[.,]\d+e\+\d+", text, re.IGNORECASE):
+        raise InputError(f"{quoted(text)} was rounded by a spreadsheet. Format the column as text, and type it again.")
+    return checked_name(text)
+
+
+def _aliases(text: str) -> list[str]:
+    """Commas part them only where nothing else does, for many a name has one."""
+    names = _BETWEEN_NAMES.split(text) if _BETWEEN_NAMES.search(text) else _COMMA.split(text)
+    return [checked_name(name) for name in names if name.strip()]
+
+
+def _alias_cell(aliases: Sequence[str]) -> str:
+    return "; ".join(aliases) + (";" if len(aliases) == 1 and _COMMA.search(aliases[0]) else "")
+
+
+def _zone(text: str) -> str:
+    if zone := zone_name(text):
+        return zone
+    raise InputError(f"{quoted(text)} is not a zone such as Asia/Shanghai or +08:00.")
+
+
+def _retired(text: str) -> bool:
+    if (word := _word("retired", text)) not in ("yes", "no"):
+        raise InputError(f"retired is yes or no, not {quoted(text)}.")
+    return word == "yes"
+
+
+def _degrees(name: str, limit: int, sides: str, text: str) -> float:
+    if match := _DEGREES.fullmatch(plain(text.replace("º", "°")).upper().replace("−", "-")):
+        whole, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups()[1:4])
+        degrees, side = round(whole + minutes / 60 + seconds / 3600, 9), match[1] + match[5]
+        if degrees <= limit and max(minutes, seconds) < 60 and side in ("", "+", "-", *sides):
+            return -degrees if side in ("-", sides[1]) else degrees
+    raise InputError(f"{quoted(text)} is not a {name}: give degrees from -{limit} to {limit}, such as 30.25.")
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "code": _code,
+    "device_id": _code,
+    "aliases": _aliases,
+    "water_body": lambda text: _word("water_body", text).lower(),
+    "standard": partial(_word, "standard"),
+    "zone": _zone,
+    "retired": _retired,
+    "latitude": partial(_degrees, "latitude", 90, "NS"),
+    "longitude": partial(_degrees, "longitude", 180, "EW"),
+}
+
+
+def list_frame(known: Sequence[Station]) -> pd.DataFrame:
+    """A water body that was only assumed is left blank, for the user to fill in."""
+    rows = [
+        vars(station)
+        | {
+            "aliases": _alias_cell(station.aliases),
+            "water_body": None if station.water_body_assumed else station.water_body,
+            "retired": "yes" if station.retired else "no",
+        }
+        for station in sorted(known, key=lambda station: station.name)
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"latitude": float, "longitude": float})
+
+
+def write_workbook(table: pd.DataFrame, target: BytesIO) -> None:
+    """Text cells stay text, so that a code keeps its zeros and no name is run as a formula."""
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(target, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
+        sheet, as_text = book.add_worksheet("stations"), book.add_format({"num_format": "@"})
+        for column, (name, cells) in enumerate(table.items()):
+            numeric = cells.dtype.kind == "f"
+            sheet.set_column(column, column, 18, None if numeric else as_text)
+            sheet.write_string(0, column, name)
+            for row, cell in enumerate(cells.tolist(), 1):
+                if not pd.isna(cell):
+                    (sheet.write_number if numeric else sheet.write_string)(row, column, cell)
+        sheet.freeze_panes(1, 0)

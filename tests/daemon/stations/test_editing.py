@@ -1,0 +1,89 @@
+import pytest
+from typer.testing import CliRunner
+
+from daemon.cli import app
+from forecasting.errors import InputError
+from storage.readings import Counts
+
+READINGS = "SELECT station, parameter, value FROM reading_rows ORDER BY parameter, time"
+OBSERVED = "SELECT a.id, name FROM alerts a JOIN stations s ON s.id = station_id WHERE kind = 'observed' AND resolved_at IS NULL"
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_the_spellings_of_a_site_are_one_station(home):
+    home.ingest(home.daily([1], station="03401385"), home.daily([2], "2024-01-02", station="USGS-03401385"))
+    receipt = home.ingest(home.daily([1, 2, 3], station="3401385"))
+    assert receipt.counts == Counts(new=1, unchanged=2)
+    assert "filed 3401385 under 03401385" in str(receipt)
+    assert home.column("SELECT name FROM stations") == ["03401385"]
+
+
+def test_a_renamed_station_keeps_its_alert_zone_settings_and_old_name(home):
+    home.configure(rest='[stations.Weir]\ntarget = "II"')
+    home.ingest(home.daily([5, 5]), at="2024-01-02", zone="Asia/Shanghai")
+    home.run("2024-01-02")
+    ((alert, _),) = home.rows(OBSERVED)
+    invoke("stations", "rename", "weir", "Mill Weir")
+    assert home.ingest(home.daily([5, 5, 6]), at="2024-01-03", zone=None).counts == Counts(new=1, unchanged=2)
+    assert home.run("2024-01-03")
+    assert home.rows(OBSERVED) == [(alert, "Mill Weir")]
+    assert home.column("SELECT target FROM stations") == ["II"]
+
+
+def test_a_name_that_is_taken_or_unknown_is_refused(home):
+    home.ingest(home.daily([1]), home.daily([1], station="Mere"))
+    for arguments, message in [
+        (("rename", "Weir", "MERE"), "stations merge"),
+        (("rename", "Weir", " "), "cannot be a name"),
+        (("merge", "Weir", "weir"), "Both names"),
+        (("retire", "Wier"), 'The nearest is "Weir"'),
+    ]:
+        with pytest.raises(InputError, match=message):
+            invoke("stations", *arguments)
+
+
+def test_merging_joins_readings_and_an_import_can_still_be_undone(home):
+    home.ingest(home.daily([1, 2]))
+    home.ingest(home.daily([8, 9], "2024-01-02", station="Wier"), home.daily([7], station="Wier", parameter="ph"))
+    assert "different value at each: 1." in invoke("stations", "merge", "Wier", "Weir")
+    assert [row[2] for row in home.rows(READINGS)] == [1, 8, 9, 7]
+    assert home.ingest(home.daily([7], station="Wier", parameter="ph")).counts == Counts(unchanged=1)
+    invoke("imports", "undo", "2")
+    assert home.rows(READINGS) == [("Weir", "ammonia_nitrogen", 1), ("Weir", "ammonia_nitrogen", 2), ("Weir", "ph", 7)]
+
+
+def test_merging_keeps_scores_and_alerts_and_leaves_one_alert_open(home):
+    home.configure(forecast="hindcasts = 4")
+    home.ingest(*(home.daily([5, 6] * 10, station=name) for name in ("Weir", "Wier")), at="2024-01-20")
+    home.run("2024-01-21 12:00")
+    totals = "SELECT (SELECT sum(count) FROM scores), (SELECT count(*) FROM alerts WHERE kind = 'observed')"
+    ((scored, alerts),) = home.rows(totals)
+    invoke("stations", "merge", "Wier", "Weir")
+    assert scored > 0
+    assert home.rows(totals) == [(scored, alerts)] == [(scored, 2)]
+    assert home.run("2024-01-21 13:00")
+    assert [name for _, name in home.rows(OBSERVED)] == ["Weir"]
+    assert home.rows("SELECT DISTINCT station FROM forecast_rows WHERE origin LIKE '2024-01-20%'") == [("Weir",)]
+
+
+def test_a_retired_station_stores_readings_but_is_not_forecast_or_alerted_on(home):
+    home.ingest(home.daily([5]), at="2024-01-01")
+    invoke("stations", "retire", "Weir")
+    assert "retired, so stored but" in str(home.ingest(home.daily([5, 5]), at="2024-01-02"))
+    home.run("2024-01-02")
+    assert (home.rows("SELECT * FROM alerts"), home.rows("SELECT * FROM runs")) == ([], [])
+    assert "Retired: Weir." in invoke("status")
+    invoke("stations", "retire", "Weir", "--undo")
+    home.run("2024-01-02 01:00")
+    assert len(home.rows(OBSERVED)) == len(home.rows("SELECT * FROM runs")) == 1
+
+
+def test_status_names_a_new_station_and_an_assumed_water_body(home):
+    home.ingest(home.daily([1], station="Mere"), at="2024-01-01")
+    (home.folder / "new.csv").write_text(home.daily([1]).to_csv(index=False))
+    invoke("ingest", "new.csv")
+    assert "New in the last week: Weir." in invoke("status")
+    assert "Assumed to be on rivers: Mere, Weir." in invoke("status")
