@@ -198,6 +198,15 @@ def upgrade() -> None:
     op.create_index(op.f("ix_alerts_resolved_at"), "alerts", ["resolved_at", "station_id"], unique=False)
     op.create_index(op.f("ix_alerts_station_id"), "alerts", ["station_id"], unique=False)
     op.create_table(
+        "derivations",
+        sa.Column("station_id", ID, nullable=False),
+        sa.Column("recipe", sa.Text(), nullable=False),
+        sa.Column("last_import", sa.BigInteger(), nullable=False),
+        sa.Column("until", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["station_id"], ["stations.id"], name=op.f("fk_derivations_station_id")),
+        sa.PrimaryKeyConstraint("station_id", name=op.f("pk_derivations")),
+    )
+    op.create_table(
         "grade_forecasts",
         sa.Column("station_id", ID, nullable=False),
         sa.Column("step", sa.Text(), nullable=False),
