@@ -61,9 +61,10 @@ class Follower:
                 continue
             self._faults.pop(name, None)
             position = saved.get(name, Position())
-            if position.inode != status.st_ino:
-                position = by_inode.get(status.st_ino, position)
-            if position == saved.get(name) and not _needs_reading(position, status):
+            if position.inode != status.st_ino and status.st_ino in by_inode:  # renamed
+                position = by_inode[status.st_ino]
+                self._inlet.move({name: asdict(position)})
+            if not _needs_reading(position, status):
                 continue
             try:
                 with suppress(FileNotFoundError), path.open("rb") as file:
@@ -93,7 +94,7 @@ class Follower:
         for parent in {(folder / name).parent for name in lost.values()}:
             for path, status in _regular_files(parent.glob("*")):
                 # A deleted file's inode may have gone to an unrelated one.
-                if status.st_ino in lost and _continues(path, saved[lost[status.st_ino]]):
+                if status.st_ino in lost and _continues(path, status, saved[lost[status.st_ino]]):
                     found[path] = status
         oldest_first = sorted(found.items(), key=lambda pair: (pair[1].st_mtime_ns, pair[0]))
         return {printable(path.relative_to(folder).as_posix()): (path, status) for path, status in oldest_first}
@@ -104,8 +105,6 @@ class Follower:
         lines = growing.is_lines(file)
         if edited or growing.fingerprint(file, position.offset) != position.fingerprint:
             position = Position()
-        if not _needs_reading(position, status):  # only renamed
-            self._inlet.move({name: asdict(replace(position, inode=status.st_ino))})
         while _needs_reading(position, status):
             self._inlet.checkpoint()
             position = self._advance(file, name, position if lines else Position(), status, lines)
@@ -145,7 +144,9 @@ def _is_abandoned(status: os.stat_result) -> bool:
     return time.time() - status.st_ctime >= LAST_LINE_SECONDS
 
 
-def _continues(path: Path, position: Position) -> bool:
+def _continues(path: Path, status: os.stat_result, position: Position) -> bool:
+    if position.describes(status):
+        return True
     with suppress(OSError), path.open("rb") as file:
         return position.offset > 0 and growing.fingerprint(file, position.offset) == position.fingerprint
     return False

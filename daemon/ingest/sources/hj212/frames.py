@@ -78,6 +78,8 @@ def _decode(line: bytes) -> Frame | Damaged:
     header = dict(_pairs(fields))
     if not (found and text.endswith("&&") and header.get("MN") and header.get("CN")):
         return Damaged("a frame lacks MN, CN or CP")
+    if not header["MN"].isprintable():
+        return Damaged("a frame's MN is not text")
     if not re.fullmatch("[0-9]{0,3}", header.get("Flag", "")):
         return Damaged("a frame's Flag is not a number")
     return Frame(header, _pairs(data))

@@ -68,6 +68,7 @@ class Listener:
             await self._commit()
             await self._report_refusals()
         finally:
+            self._waiting.clear()
             server.close()  # asyncio.run then cancels the connections
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
