@@ -5,7 +5,7 @@ import numpy as np
 from forecasting.arrays import Floats
 
 ROUNDS = 12
-RATE = 0.8
+RATE = 0.5
 HALF_TRUST = 300  # held-out forecasts at which they count as much as the starting weights
 
 

@@ -53,7 +53,7 @@ def ask_members(problem: Problem, learnt: Learnt) -> Answers:
             failures[name] = "the fit gave values that are not finite"
     plain = np.repeat(plain_spread(problem)[None], len(changes), axis=0)
     if ENSEMBLE in problem.settings.models and "pooled_network" in needed and "pooled_network" not in failures:
-        return Answers(changes, failures, plain, pooled_network.spread(problem, learnt["pooled_network"]))
+        return Answers(changes, failures, plain, pooled_network.spread(problem, learnt["pooled_network"], plain))
     return Answers(changes, failures, plain, plain)
 
 

@@ -32,7 +32,7 @@ MOST_STEPS = 300_000  # over all series: this bounds the memory
 HELD_OUT_SHARE = 0.2
 NEWCOMER_YEARS = 0.6
 VALIDATION_SERIES = 40
-VALIDATION_ORIGINS = 32  # for each series
+VALIDATION_ORIGINS = 32  # for each series, and more when they are few
 
 
 def tune(history: History, cutoff: int, settings: ForecastSettings) -> Tuned:
@@ -75,13 +75,14 @@ def _hold_out(designs: Sequence[Design], settings: ForecastSettings) -> list[Pro
     """Split every series at the same moment, since stations share their weather."""
     split = int(np.quantile(np.concatenate([design.track.series.steps for design in designs]), 1 - HELD_OUT_SHARE))
     random = np.random.default_rng(0)
+    origins = VALIDATION_ORIGINS * max(1, VALIDATION_SERIES // len(designs))
     problems, validated = [], 0
     for index in random.permutation(len(designs)):
         design = designs[index]
         until, rows = min(split - design.track.first, design.last), design.training_rows(design.last)
         later = rows[rows >= until] if until > 0 and validated < VALIDATION_SERIES else rows[:0]
         validated += len(later) > 0
-        problems.append(Problem(design, until, np.sort(random.permutation(later)[:VALIDATION_ORIGINS]), settings))
+        problems.append(Problem(design, until, np.sort(random.permutation(later)[:origins]), settings))
     return problems
 
 

@@ -78,8 +78,7 @@ class Design:
         """Paths that the level may follow, to the last lead: the yearly profiles, then any daily and tidal ones."""
         if self.step.seconds >= DAY:
             return self.track.profiles
-        changes = np.diff(self.track.level, prepend=self.track.level[0])
-        return np.vstack([self.track.profiles, daily_curves(changes, self.step, self.leads)])
+        return np.vstack([self.track.profiles, daily_curves(self.track.level, self.step, self.leads)])
 
     @cached_property
     def lags(self) -> Floats:
@@ -108,10 +107,12 @@ class Design:
         return _table(np.empty((0, self.last + 1)), *aligned)
 
     @cached_property
-    def features(self) -> Floats:
+    def _character(self) -> Floats:
+        return _table(inputs.rank_distances(self.track), inputs.temper(self.track, self.curves))
+
+    def features(self, rows: Ints) -> Floats:
         """All that has the same meaning for every series of a step, with the season first."""
-        character = _table(inputs.rank_distances(self.track), inputs.temper(self.track, self.curves))
-        return np.hstack([self.season, self.lags, character, self.weather])
+        return np.hstack([block[rows] for block in (self.season, self.lags, self._character, self.weather)])
 
     def local_features(self, rows: Ints) -> Floats:
         """What a model of this series alone learns from."""

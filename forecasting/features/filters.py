@@ -20,10 +20,10 @@ def moving_quantiles(values: Floats, count: int, *levels: float) -> Floats:
     return out
 
 
-def repeat_cycle(changes: Floats, period: float, span: float, ahead: int) -> Floats:
-    """The change expected at each step from the same phase of about `span` earlier cycles, and `ahead` steps on."""
-    out = np.zeros((2, len(changes) + ahead))
-    _repeat_cycle(changes, float(period), float(span), out)
+def repeat_cycle(values: Floats, period: float, span: float, ahead: int) -> Floats:
+    """The value expected at each step from the same phase of about `span` earlier cycles, and `ahead` steps on."""
+    out = np.zeros((2, len(values) + ahead))
+    _repeat_cycle(values, float(period), float(span), out)
     return np.asarray(out[0])
 
 
@@ -81,11 +81,11 @@ def _moving_quantiles(values: Floats, levels: Floats, work: Floats, out: Floats)
 
 
 @compiled
-def _repeat_cycle(changes: Floats, period: float, span: float, out: Floats) -> None:
+def _repeat_cycle(values: Floats, period: float, span: float, out: Floats) -> None:
     expected, memory = out[0], out[1]
     whole = int(period)
     part = period - whole
     for t in range(len(expected)):
         if t > whole:
             expected[t] = (1 - part) * memory[t - whole] + part * memory[t - whole - 1]
-        memory[t] = expected[t] + ((changes[t] - expected[t]) / span if t < len(changes) else 0.0)
+        memory[t] = expected[t] + ((values[t] - expected[t]) / span if t < len(values) else 0.0)

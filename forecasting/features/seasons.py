@@ -3,7 +3,7 @@
 import numpy as np
 
 from forecasting.arrays import Floats
-from forecasting.features.filters import repeat_cycle
+from forecasting.features.filters import lagged, repeat_cycle
 from forecasting.steps import HOUR, YEAR, Step
 
 SOLAR_DAY = 24.0
@@ -44,10 +44,13 @@ def yearly_profiles(values: Floats, step: Step, ahead: int) -> tuple[Floats, Flo
     return np.array(profiles)[:, :wanted], (support / (support + 2))[:wanted]
 
 
-def daily_curves(changes: Floats, step: Step, ahead: int) -> Floats:
-    """A row for each of CYCLES: the path that the series would take if its earlier cycles came again."""
+def daily_curves(level: Floats, step: Step, ahead: int) -> Floats:
+    """A row for each of CYCLES: the swing about the day's mean that earlier cycles lead one to expect at each step."""
     hours = step.seconds / HOUR
-    return np.cumsum([repeat_cycle(changes, period / hours, span, ahead) for period, span in CYCLES], axis=1)
+    day = round(SOLAR_DAY / hours)
+    totals = np.cumsum(level - level[0])
+    swing = level - level[0] - (totals - lagged(totals, day)) / day
+    return np.array([repeat_cycle(swing, period / hours, span, ahead) for period, span in CYCLES])
 
 
 def _year_sums(values: Floats, year: float) -> Floats:

@@ -13,6 +13,7 @@ RATE = 4e-3
 DECAY = 0.7
 # Neighbouring steps and stations share their weather, so there is far less to learn from than there are rows.
 INPUT_NOISE = 0.4
+AMPLE_ROWS = 24_000  # with fewer, the noise grows
 DROPOUT = 0.25
 NOISE_ROWS = 2048
 
@@ -60,7 +61,8 @@ def train(start: Weights, examples: Examples, levels: Floats, steps: int, seed: 
     known = np.isfinite(examples.targets)
     targets, counts = np.where(known, examples.targets, 0), known * examples.importance[:, None]
     # Drawing fresh noise for each batch would cost more than the step itself.
-    noise = INPUT_NOISE * random.standard_normal((NOISE_ROWS, examples.inputs.shape[1]), np.float32)
+    loudness = INPUT_NOISE * min(3.0, max(1.0, AMPLE_ROWS / len(targets)) ** 0.4)
+    noise = loudness * random.standard_normal((NOISE_ROWS, examples.inputs.shape[1]), np.float32)
     kept = (random.random((NOISE_ROWS, WIDTH)) > DROPOUT) * np.float32(1 / (1 - DROPOUT))
     batches = random.integers(len(targets), size=(steps, BATCH))
     below = levels.astype(np.float32)[:, None]

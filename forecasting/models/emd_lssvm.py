@@ -7,7 +7,8 @@ fitted one by one make errors that add up.
 
 import numpy as np
 
-from forecasting.arrays import Floats
+from forecasting.arrays import Floats, Ints
+from forecasting.features.design import Design
 from forecasting.learning.emd import DECOMPOSERS
 from forecasting.learning.kernels import rbf
 from forecasting.learning.lssvm import Dual, fit_robustly, predict
@@ -25,6 +26,8 @@ RBF_WEIGHT = 0.02
 LINEAR_WEIGHT = 0.005
 CONTEXT_WEIGHT = 0.02
 REVERSION = 0.4
+CURVE_TRUST = 0.6
+HALF_TRUST_SPELLS = 3
 
 
 def forecast(problem: Problem, arrays: Arrays) -> Floats:
@@ -34,21 +37,26 @@ def forecast(problem: Problem, arrays: Arrays) -> Floats:
     components = DECOMPOSERS[problem.settings.decomposer](windows, MODES, SIFTS)
     ends = np.ascontiguousarray(components[:, :, -TAPS].clip(-12, 12).transpose(1, 0, 2), dtype=np.float32)
 
-    shapes = design.shapes(both)
     context = np.hstack([design.lags[both], design.season[both], design.weather[both] / 2])
     linear = np.hstack([*ends * LINEAR_WEIGHT**0.5, context * CONTEXT_WEIGHT**0.5])
     kernel = linear @ linear[:size].T
     for component in ends:
         kernel += RBF_WEIGHT * rbf(component, component[:size], GAMMA)
 
-    # With few rows the fit shrinks to this: part of the way back to the recent mean, along the usual curves.
-    usual = np.array(design.track.reversion[1:4, both].mean(axis=0) / design.track.scale[both], dtype=np.float32)
-    prior = REVERSION * usual[:, None] + 0.6 * shapes[:, 0]
-    if shapes.shape[1] > 2:
-        prior += 0.9 * shapes[:, 2:].mean(axis=1)
+    baseline = _baseline(design, both)
     system = Dual(kernel[:size], 1 / design.importance(rows))
-    coefficients = fit_robustly(system, design.changes(rows, problem.until) - prior[:size], rounds=2)
-    return np.asarray(prior[size:] + predict(kernel[size:], coefficients))
+    coefficients = fit_robustly(system, design.changes(rows, problem.until) - baseline[:size], rounds=2)
+    # Rows less than a lead apart share most of their future, so a short record says little about long leads.
+    spells = len(problem.rows) / np.arange(1, design.leads + 1)
+    return np.asarray(baseline[size:] + spells / (spells + HALF_TRUST_SPELLS) * predict(kernel[size:], coefficients))
+
+
+def _baseline(design: Design, rows: Ints) -> Floats:
+    """What the fit shrinks to: part of the way back to the recent mean, along the yearly and daily curves."""
+    shapes, profiles = design.shapes(rows), len(design.track.profiles)
+    curves = shapes[:, 0] + (shapes[:, profiles:].mean(axis=1) if shapes.shape[1] > profiles else 0)
+    reversion = design.track.reversion[1:4, rows].mean(axis=0) / design.track.scale[rows]
+    return np.asarray(REVERSION * reversion[:, None] + CURVE_TRUST * curves, dtype=np.float32)
 
 
 def describe(arrays: Arrays, settings: ForecastSettings) -> dict[str, float | str]:

@@ -1,6 +1,7 @@
 """ε-SVR on a weighted sum of kernels. It learns the change over one step, and feeds on its own forecasts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,7 @@ EPSILON = 0.4
 TOLERANCE = 0.2
 INPUT_SCALE = 0.2
 SEARCH_SERIES = 6
+SEARCH_ORIGINS = 32
 POPULATION = 6
 GENERATIONS = 2
 LENGTH = 48
@@ -47,8 +49,10 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
     held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 4 * FEWEST_ROWS]
     cases = []
     for problem in held_out[:SEARCH_SERIES]:
+        origins = problem.origins[:: -(-len(problem.origins) // SEARCH_ORIGINS)]
         try:
-            cases.append((_Recursion(problem), problem.design.changes(problem.origins, problem.design.last)))
+            recursion = _Recursion(replace(problem, origins=origins))
+            cases.append((recursion, problem.design.changes(origins, problem.design.last)))
         except CannotFitError:
             continue
 

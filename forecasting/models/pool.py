@@ -31,7 +31,7 @@ def draw(problems: Sequence[Problem], most: int) -> list[tuple[Problem, Ints]]:
 
 def lay_out(drawn: Sequence[tuple[Problem, Ints]]) -> dict[str, Floats]:
     """Which features vary, how they are centred and scaled, and which parameters get a column of their own."""
-    features = np.vstack([problem.design.features[rows[::4]] for problem, rows in drawn])
+    features = np.vstack([problem.design.features(rows[::4]) for problem, rows in drawn])
     spread = features.std(axis=0)
     varies = spread > 1e-3
     # Until a year has come round, the time of year only tells the rows apart, and would be extrapolated.
@@ -50,7 +50,7 @@ def inputs(design: Design, rows: Ints, layout: Arrays) -> Floats:
         raise CannotFitError(f"the network has fewer than {FEWEST_ROWS} steps to train on")
     columns, parameters = layout["columns"].astype(int), layout["parameters"]
     table = np.empty((len(rows), len(columns) + len(parameters)), np.float32)
-    table[:, : len(columns)] = (design.features[rows].take(columns, axis=1) - layout["centre"]) / layout["spread"]
+    table[:, : len(columns)] = (design.features(rows).take(columns, axis=1) - layout["centre"]) / layout["spread"]
     table[:, len(columns) :] = 1.5 * (parameters == design.track.series.key.parameter)
     return table
 

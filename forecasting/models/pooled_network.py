@@ -11,9 +11,10 @@ from forecasting.learning import network
 from forecasting.models import pool
 from forecasting.models.problem import Arrays, Problem
 
-ROWS = 40_000
+ROWS = 32_000
 STEPS = 1100
 MOST_EPOCHS = 15
+HALF_TRUST_ROWS = 800
 MEDIAN = LEVELS.index(0.5)
 _LEVELS = np.array(LEVELS)
 
@@ -33,17 +34,22 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
     if earlier and all(np.array_equal(earlier[name], layout[name]) for name in ("columns", "parameters")):
         weights = {name: earlier[name] for name in weights}
     steps = min(STEPS, MOST_EPOCHS * len(known) // network.BATCH)
-    return layout | {"size": size} | network.train(weights, examples, _LEVELS, steps, seed=len(earlier))
+    return (
+        layout
+        | {"size": size, "rows": np.array(len(known))}
+        | network.train(weights, examples, _LEVELS, steps, seed=len(earlier))
+    )
 
 
 def forecast(problem: Problem, arrays: Arrays) -> Floats:
     return problem.localise(lambda rows: _quantiles(problem.design, rows, arrays)[:, MEDIAN] * arrays["size"])
 
 
-def spread(problem: Problem, arrays: Arrays) -> Floats:
-    """Each quantile's distance from the median, as (origin, lead, level)."""
+def spread(problem: Problem, arrays: Arrays, plain: Floats) -> Floats:
+    """Each quantile's distance from the median, as (origin, lead, level); nearer `plain` the less was learnt from."""
     quantiles = np.sort(_quantiles(problem.design, problem.origins, arrays), axis=1) * arrays["size"]
-    return np.asarray(quantiles - quantiles[:, MEDIAN, None]).transpose(0, 2, 1)
+    trust = arrays["rows"] / (arrays["rows"] + HALF_TRUST_ROWS)
+    return np.asarray(trust * (quantiles - quantiles[:, MEDIAN, None]).transpose(0, 2, 1) + (1 - trust) * plain)
 
 
 def _quantiles(design: Design, rows: Ints, arrays: Arrays) -> Floats:

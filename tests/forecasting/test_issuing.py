@@ -188,3 +188,11 @@ def test_intervals_that_were_half_as_wide_as_needed_are_doubled():
     errors = np.random.default_rng(0).laplace(scale=2, size=(20_000, 2))
     factors = calibrate(errors, np.broadcast_to(LAPLACE, (20_000, 2, 5)))
     assert factors[0] == pytest.approx([2, 2, 1, 2, 2], abs=0.1)
+
+
+def test_noise_below_a_day_is_not_run_on_as_a_drift():
+    noise = history(series(8 + np.random.default_rng(3).normal(size=120)), step="4h")
+    week = tune(noise, 100, ForecastSettings(horizon=42))
+    medians = [by_model(issue(noise, week, origin))["ensemble"].quantiles[:, 2] for origin in range(110, 120)]
+    days = np.array(medians).reshape(10, 7, 6).mean(axis=2)
+    assert np.abs(days[:, 6] - days[:, 1]).mean() < 0.4  # the noise itself is 1
