@@ -5,6 +5,7 @@ lead), p_exceed, exceeded, and exceeded_before (the station was worse than its t
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,18 @@ from forecasting.arrays import Floats
 from forecasting.grading.forecast import GradeForecast
 from forecasting.grading.objectives import Objective
 from forecasting.rows import leads_of
-from forecasting.steps import HOUR
+from forecasting.steps import HOUR, Step
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+class Chances(NamedTuple):
+    """As much of a grade forecast as is verified."""
+
+    station: str
+    step: Step
+    origin: int
+    p_exceed: Floats
 
 
 def exceeded(values: Sequence[tuple[str, Floats]], objective: Objective) -> Floats:
@@ -27,7 +37,9 @@ def exceeded(values: Sequence[tuple[str, Floats]], objective: Objective) -> Floa
     return np.where(np.isnan([series for _, series in values]).any(axis=0), np.nan, failed)
 
 
-def pair_rows(forecasts: Sequence[GradeForecast], before: Sequence[float], outcomes: Sequence[Floats]) -> pd.DataFrame:
+def pair_rows(
+    forecasts: Sequence[GradeForecast | Chances], before: Sequence[float], outcomes: Sequence[Floats]
+) -> pd.DataFrame:
     """The pairs, given for each forecast `exceeded` of the last values at its origin, and of its leads."""
     counts = np.array([len(forecast.p_exceed) for forecast in forecasts], dtype=int)
     outcome = np.concatenate([np.empty(0), *outcomes])

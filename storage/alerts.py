@@ -1,34 +1,66 @@
 """Alerts and the log of their changes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, Select, func, insert, select
 
 from storage.dialects import upsert
 from storage.records import frames
 from storage.schema.alerts import alert_events, alerts
+from storage.schema.readings import readings
 from storage.schema.stations import stations
 
 COLUMNS = [column.name for column in alerts.c if column.name not in ("station_id", "document")]
 TIMES = ["opened_at", "resolved_at", "time"]
+_DOCUMENTS = select(alerts.c.document, stations.c.name).select_from(alerts.outerjoin(stations))
 
 
-def open_documents(connection: Connection, station_ids: Collection[int] | None = None) -> list[str]:
-    query = select(alerts.c.document).where(alerts.c.resolved_at.is_(None)).order_by(alerts.c.opened_at, alerts.c.id)
-    return list(connection.scalars(query if station_ids is None else query.where(alerts.c.station_id.in_(station_ids))))
+class Stored(NamedTuple):
+    document: str
+    station: str | None  # its name today, which may not be the one in the document
 
 
-def documents_by_prefix(connection: Connection, prefix: str) -> list[str]:
+def open_documents(connection: Connection, station_ids: Collection[int] | None = None) -> list[Stored]:
+    query = _DOCUMENTS.where(alerts.c.resolved_at.is_(None)).order_by(alerts.c.opened_at, alerts.c.id)
+    return _stored(connection, query if station_ids is None else query.where(alerts.c.station_id.in_(station_ids)))
+
+
+def documents_by_prefix(connection: Connection, prefix: str) -> list[Stored]:
     """Two are enough to show that the start of an id is ambiguous."""
-    query = select(alerts.c.document).where(alerts.c.id.startswith(prefix, autoescape=True)).limit(2)
-    return list(connection.scalars(query))
+    return _stored(connection, _DOCUMENTS.where(alerts.c.id.startswith(prefix, autoescape=True)).limit(2))
+
+
+def documents(connection: Connection, ids: Collection[str]) -> list[Stored]:
+    return _stored(connection, _DOCUMENTS.where(alerts.c.id.in_(ids)))
+
+
+def known_ids(connection: Connection, ids: Collection[str]) -> set[str]:
+    return set(connection.scalars(select(alerts.c.id).where(alerts.c.id.in_(ids))))
+
+
+def newest_documents(connection: Connection, count: int, station_id: int | None = None) -> list[Stored]:
+    query = _DOCUMENTS if station_id is None else _DOCUMENTS.where(alerts.c.station_id == station_id)
+    return _stored(connection, query.order_by(alerts.c.opened_at.desc(), alerts.c.id).limit(count))
+
+
+def _stored(connection: Connection, query: Select[Any]) -> list[Stored]:
+    return [Stored._make(row) for row in connection.execute(query)]
 
 
 def station_ids(connection: Connection, names: Collection[str]) -> dict[str, int]:
     query = select(stations.c.name, stations.c.id).where(stations.c.name.in_(names))
-    return {name: station_id for name, station_id in connection.execute(query)}
+    return dict(connection.execute(query).all())
+
+
+def readings_at(
+    connection: Connection, series_ids: Collection[int], times: Collection[int]
+) -> dict[tuple[int, int], tuple[float | None, str, str]]:
+    """Value, censoring and flag by series and time."""
+    query = select(*readings.c["series_id", "time", "value", "censored", "flag"])
+    found = connection.execute(query.where(readings.c.series_id.in_(series_ids), readings.c.time.in_(times)))
+    return {(row.series_id, row.time): (row.value, row.censored, row.flag) for row in found}
 
 
 def save(connection: Connection, states: Sequence[Mapping[str, Any]], events: Sequence[Mapping[str, Any]]) -> None:

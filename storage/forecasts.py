@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, func, insert, select
+from sqlalchemy import ColumnElement, Connection, false, func, insert, select, update
 
 from storage.dialects import upsert
 from storage.packing import BYTES, unpack
@@ -19,6 +19,7 @@ from storage.schema.stations import series, stations
 
 LEAD_BYTES = BYTES * len(QUANTILES)
 EXPORTED_AT_ONCE = 2000
+_UNVERIFIED = grade_forecasts.c.verified == false()
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class OpenRun:
     scored: int
 
 
+@dataclass(frozen=True)
+class UnverifiedGrades:
+    station_id: int
+    step: str
+    origin: int
+    hindcast: bool
+    limits: dict[str, str]
+    leads: dict[str, list[Any]]
+
+
 def save_run(connection: Connection, run: Mapping[str, Any], members: Sequence[Mapping[str, Any]]) -> None:
     """A forecast that was already issued for its series, origin and model stands."""
     run_id = connection.execute(insert(runs).returning(runs.c.id), run).scalar_one()
@@ -40,6 +51,31 @@ def save_run(connection: Connection, run: Mapping[str, Any], members: Sequence[M
 
 def save_grades(connection: Connection, row: Mapping[str, Any]) -> None:
     connection.execute(upsert(connection, grade_forecasts).on_conflict_do_nothing(), row)
+
+
+def unverified_steps(connection: Connection, station_ids: Sequence[int]) -> list[tuple[int, str]]:
+    table = grade_forecasts
+    query = select(table.c.station_id, table.c.step).where(table.c.station_id.in_(station_ids), _UNVERIFIED)
+    return [(station_id, step) for station_id, step in connection.execute(query.distinct())]
+
+
+def unverified(connection: Connection, station_id: int, step: str, through: int) -> list[UnverifiedGrades]:
+    """The grade forecasts whose last lead is no later than a step."""
+    return records(connection, UnverifiedGrades, grade_forecasts, *_ripe(station_id, step, through))
+
+
+def mark_verified(connection: Connection, station_id: int, step: str, through: int) -> None:
+    connection.execute(update(grade_forecasts).where(*_ripe(station_id, step, through)).values(verified=True))
+
+
+def _ripe(station_id: int, step: str, through: int) -> list[ColumnElement[bool]]:
+    table = grade_forecasts
+    return [table.c.station_id == station_id, _UNVERIFIED, table.c.step == step, table.c.last_lead <= through]
+
+
+def any_scored_live(connection: Connection, step: str) -> bool:
+    query = select(runs.c.id).where(runs.c.step == step, ~runs.c.hindcast, runs.c.scored > 0)
+    return connection.scalar(query.limit(1)) is not None
 
 
 def newest(connection: Connection, station_id: int, model: str) -> dict[int, NDArray[np.float64]]:

@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, case, func, 
 
 from storage.dialects import upsert
 from storage.records import frame, frames
+from storage.schema.accuracy import score_days
 from storage.schema.columns import SUMS
-from storage.schema.forecasts import score_summaries, scores
+from storage.schema.forecasts import VERIFIED, score_summaries, scores, verifications
 from storage.schema.stations import series, stations
 
 LABELS = ["parameter", "step", "model", "lead"]
@@ -21,10 +22,24 @@ def add(connection: Connection, sums: pd.DataFrame) -> None:
     if sums.empty:
         return
     _accumulate(connection, scores, sums[list(scores.c.keys())], SUMS)
+    days = sums.groupby([*LABELS, "day"], observed=True, as_index=False)[SUMS].sum()
+    _accumulate(connection, score_days, days, SUMS)
     totals = sums.groupby(LABELS, observed=True, as_index=False).agg(
         count=("count", "sum"), absolute=("absolute", "sum"), last_day=("day", "max")
     )
     _accumulate(connection, score_summaries, totals, ["count", "absolute"])
+
+
+def add_verified(connection: Connection, sums: pd.DataFrame) -> None:
+    _accumulate(connection, verifications, sums[list(verifications.c.keys())], VERIFIED)
+
+
+def verified(connection: Connection, station_id: int | None = None) -> list[dict[str, Any]]:
+    """hindcast, threshold and the sums, over one station or all."""
+    group = verifications.c.hindcast, verifications.c.threshold
+    query = select(*group, *(func.sum(verifications.c[name]).label(name) for name in VERIFIED))
+    query = query if station_id is None else query.where(verifications.c.station_id == station_id)
+    return [dict(row) for row in connection.execute(query.group_by(*group).order_by(*group)).mappings()]
 
 
 def _accumulate(connection: Connection, table: Table, rows: pd.DataFrame, summed: list[str]) -> None:

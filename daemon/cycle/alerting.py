@@ -2,19 +2,45 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
+from daemon.clock import Clock, moment
+from forecasting.alerts.attention import forget_messages
 from forecasting.alerts.state import Alert, Change
-from storage import alerts
+from storage import alerts, jobs, outbox, pulses
 
 log = logging.getLogger(__name__)
 
+# Facts in the database.
+SIMULATED = "clock_simulated"
+WATCHED_AT = "watched_at"
+CATCHING_UP_UNTIL = "catching_up_until"
+
 
 def open_alerts(connection: Connection, station_ids: Collection[int] | None = None) -> list[Alert]:
-    return [Alert.from_json(document) for document in alerts.open_documents(connection, station_ids)]
+    return [restored(stored) for stored in alerts.open_documents(connection, station_ids)]
+
+
+def restored(stored: alerts.Stored) -> Alert:
+    alert = Alert.from_json(stored.document)
+    return replace(alert, station=stored.station) if stored.station else alert
+
+
+def follow_clock(connection: Connection, clock: Clock) -> None:
+    """At the daemon's start. What was decided on a simulated clock is delivered neither then nor later."""
+    if jobs.fact(connection, SIMULATED) and not clock.simulated:
+        now = clock.now()
+        told = outbox.told_ids(connection)
+        rehearsed = [alert for alert in open_alerts(connection) if alert.id not in told]
+        save_changes(connection, [forget_messages(alert, moment(now)) for alert in rehearsed], now)
+        pulses.restart(connection, now)
+    jobs.set_fact(connection, SIMULATED, clock.simulated)
+    jobs.set_fact(connection, WATCHED_AT, None)
+    jobs.set_fact(connection, CATCHING_UP_UNTIL, None)
 
 
 def save_changes(connection: Connection, changes: Sequence[Change], now: int) -> None:
@@ -31,6 +57,8 @@ def save_changes(connection: Connection, changes: Sequence[Change], now: int) ->
         if c.event != "updated"
     ]
     alerts.save(connection, states, events)
+    if not jobs.fact(connection, SIMULATED):
+        outbox.add(connection, [event for event in events if event["notify"]])
     for change in changes:
         if change.notify:
             level = logging.INFO if change.alert.state == "resolved" else logging.WARNING
@@ -54,4 +82,4 @@ def describe_alert(alert: Alert) -> str:
         parts.append(f"{alert.probability:.0%} likely")
     if alert.unconfirmed:
         parts.append("unconfirmed")
-    return ", ".join(parts)
+    return " ".join(", ".join(parts).split())

@@ -100,6 +100,6 @@ def _grades(service: Service, issued: Sequence[Issued], tally: Tally) -> Iterato
             objective = objectives.of(site.station)
             if all(key in each.order.keys for key in site.steps if key.parameter in objective.bands):
                 grades = grade(site, each.forecasts, objective, service.settings.catalogue)
-                row = grades and grade_record(site, grades, hindcast=True)
+                row = grades and grade_record(site, grades, objective, hindcast=True)
         if row:
             yield row

@@ -108,7 +108,7 @@ def grade(site: Site, made: Iterable[Forecast], objective: Objective, catalogue:
     return forecast_grades(judgeable, objective, site.zone, catalogue)
 
 
-def grade_record(site: Site, forecast: GradeForecast, hindcast: bool) -> dict[str, Any]:
+def grade_record(site: Site, forecast: GradeForecast, objective: Objective, hindcast: bool) -> dict[str, Any]:
     rows = grade_rows([forecast], {site.name: site.zone})
     leads = {
         name: (column.to_numpy().round(GRADE_DECIMALS) if column.dtype.kind == "f" else column).tolist()
@@ -123,4 +123,12 @@ def grade_record(site: Site, forecast: GradeForecast, hindcast: bool) -> dict[st
         "lead_times": to_seconds(rows["time"]).tolist(),
         "hindcast": hindcast,
         "leads": leads,
+        "last_lead": forecast.origin + len(forecast.p_exceed),
+        "limits": limits_of(site, forecast.keys, objective),
     }
+
+
+def limits_of(site: Site, keys: Iterable[SeriesKey], objective: Objective) -> dict[str, str]:
+    """What a grade forecast was a forecast of. It is verified only if the station is still held to the same."""
+    bands = {str(site.series[key].id): objective.bands.get(key.parameter) for key in keys}
+    return {series_id: f"{band.low} to {band.high}" for series_id, band in bands.items() if band}

@@ -96,7 +96,7 @@ def _grade(service: Service, connection: Connection, objectives: Objectives, vis
             if key in others and each.id in stored and each.last_origin is not None:
                 current.append(Forecast(key, site.steps[key], each.last_origin, ENSEMBLE, stored[each.id], 0, 0))
     if grades := grade(site, current or made, objective, service.settings.catalogue):
-        visit.grade_row = grade_record(site, grades, hindcast=not current)
+        visit.grade_row = grade_record(site, grades, objective, hindcast=not current)
         visit.grades = grades if current else None
 
 
@@ -123,7 +123,8 @@ def _save(service: Service, connection: Connection, visits: Sequence[_Visit], fa
         if visit.grade_row:
             forecasts.save_grades(connection, visit.grade_row)
         if visit.grades:
-            changes += review_forecast(visit.grades, site.zone, standing, service.settings.alerts, moment(now))
+            if not set(visit.grades.keys) <= set(visit.silent):  # or it is a loaded history, which pages nobody
+                changes += review_forecast(visit.grades, site.zone, standing, service.settings.alerts, moment(now))
             chances[site.station.id] = {"p_exceed": float(visit.grades.p_exceed.max())}
         if all(reasons.get(each.id, each.not_forecast) for each in site.stepped()):
             chances[site.station.id] = {"p_exceed": None}
@@ -138,9 +139,6 @@ def _save(service: Service, connection: Connection, visits: Sequence[_Visit], fa
     agenda.call(connection, Task.SCORE, [visit.due.station_id for visit in visits if visit.issued])
     again = {v.due: now + RETRY_SECONDS if v.site.name in failures else min(v.look_again, default=None) for v in visits}
     agenda.settle(connection, Task.FORECAST, again)
-    # The observing job watches for a forecast alert to run out, and must learn of a new one.
-    warned = {change.alert.station for change in changes if change.event == "opened"}
-    agenda.call(connection, Task.OBSERVE, [visit.due.station_id for visit in visits if visit.site.name in warned])
 
 
 def _report(count: int, silent: Sequence[Site]) -> None:

@@ -11,21 +11,22 @@ from sqlalchemy import Connection
 from daemon.clock import moment
 from daemon.cycle.alerting import open_alerts, save_changes
 from daemon.cycle.origins import usual_delay
+from daemon.cycle.reporting import review_reporting
+from daemon.cycle.retracting import with_changed_evidence
 from daemon.cycle.windows import Site, load_sites, readings_frame
 from daemon.network import Objectives
 from daemon.service import RETRY_SECONDS, Service, Tally
 from daemon.settings.model import Settings
-from forecasting.alerts.attention import review_time
 from forecasting.alerts.observations import RECORDED_STEPS
 from forecasting.alerts.observed import review_readings
 from forecasting.alerts.rules import AlertRules
-from forecasting.alerts.state import Alert, Change
+from forecasting.alerts.state import Alert, Change, close
 from forecasting.grading.judging import unjudged_series
 from forecasting.grading.objectives import Objective
 from forecasting.grading.observed import VALID_STEPS, StationGrade, latest_grades
 from forecasting.history import SeriesKey
 from forecasting.steps import DAY, HOUR, RECENT_READINGS, STEPS, infer_step, usual_interval
-from storage import agenda, arrivals, readings, series, stations
+from storage import agenda, arrivals, pulses, readings, series, stations
 from storage.agenda import Task
 from storage.series import StoredSeries
 
@@ -39,6 +40,7 @@ class _Review:
     sites: list[Site]  # with their series as they now stand
     grades: dict[str, StationGrade]
     changes: list[Change]
+    pulses: list[pulses.Pulse]
 
 
 def observe(service: Service, tally: Tally) -> None:
@@ -96,16 +98,20 @@ def _review(connection: Connection, sites: list[Site], objective: Objective, set
         if each.parameter in objective.bands
     }
     fresh = readings_frame(sites, arrivals.unreviewed(connection, floors, now))
-    changes = review_readings(
+    unlimited = [a for a in standing if a.breaches and all(b.parameter not in objective.bands for b in a.breaches)]
+    changes = [close(alert, "withdrawn", moment(now)) for alert in unlimited]
+    standing = [alert for alert in standing if alert not in unlimited]
+    fresh = with_changed_evidence(connection, fresh, sites, standing, objective, settings.catalogue)
+    changes += review_readings(
         fresh, objective, steps, zones, standing, settings.alerts, moment(now), settings.catalogue
     )
-    changes += [change for change in review_time(standing, settings.alerts, moment(now)) if change.event == "expired"]
-    return _Review(sites, grades, changes)
+    beats, faults = review_reporting(connection, sites, recent, standing, settings, now)
+    return _Review(sites, grades, changes + faults, beats)
 
 
 def _surveyed(site: Site, recent: readings.Rows, unjudged: Collection[SeriesKey], settings: Settings) -> Site:
     """The station, with what its last readings say of how each series reports."""
-    chosen, surveyed = settings.station(site.name).get("step"), dict(site.series)
+    chosen, surveyed = settings.station(*site.station.names).get("step"), dict(site.series)
     for key, each in site.series.items():
         start, stop = np.searchsorted(recent["series_id"], (each.id, each.id + 1))
         rows = recent[start:stop]
@@ -145,12 +151,13 @@ def _save(connection: Connection, review: _Review, before: dict[int, StoredSerie
     series.change(connection, {each.id: {"not_forecast": TOO_FEW} for each in seen if not each.step})
     stations.change(connection, {s.station.id: _standing(s, review.grades.get(s.name)) for s in review.sites})
     save_changes(connection, review.changes, now)
+    pulses.replace(connection, ids, review.pulses)
     arrivals.reviewed(connection, [each.id for each in seen], now)
     agenda.call(connection, Task.FORECAST, ids)
     agenda.call(connection, Task.SCORE, ids)
 
-    upcoming, standing = readings.next_times(connection, ids, now), open_alerts(connection, ids)
-    return {site.station.id: _next_look(site, upcoming.get(site.station.id), standing, now) for site in review.sites}
+    upcoming = readings.next_times(connection, ids, now)
+    return {site.station.id: _next_look(site, upcoming.get(site.station.id), now) for site in review.sites}
 
 
 def _standing(site: Site, grade: StationGrade | None) -> dict[str, Any]:
@@ -162,12 +169,11 @@ def _standing(site: Site, grade: StationGrade | None) -> dict[str, Any]:
     }
 
 
-def _next_look(site: Site, next_reading: int | None, standing: Sequence[Alert], now: int) -> int | None:
-    """When a stored reading comes into view, a value grows too old to grade, or a forecast alert runs out."""
+def _next_look(site: Site, next_reading: int | None, now: int) -> int | None:
+    """When a stored reading comes into view, or a value grows too old to grade."""
     times = [
         each.last_seen + VALID_STEPS * STEPS[each.step or "1mo"].seconds + 1
         for each in site.series.values()
         if each.last_seen is not None
     ]
-    times += [int(a.expires_at.timestamp()) for a in standing if a.station == site.name and a.expires_at]
     return min((time for time in (*times, next_reading) if time is not None and time > now), default=None)

@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection
 
-from daemon.cycle.origins import newest_scorable
+from daemon.clock import moment
+from daemon.cycle.alerting import open_alerts, save_changes
+from daemon.cycle.origins import Readiness, newest_scorable
+from daemon.cycle.verifying import verify
 from daemon.cycle.windows import Site, load_history, load_sites
+from daemon.network import Objectives
 from daemon.service import RETRY_SECONDS, Service, Tally
+from forecasting.alerts.faults import review_skill
 from forecasting.forecasts import QUANTILE_COLUMNS
 from forecasting.parameters import Catalogue
 from forecasting.scores import SUM_COLUMNS, error_terms, lead_groups, summarise
-from forecasting.settings import ENSEMBLE
+from forecasting.settings import ENSEMBLE, FRESH_STEPS
 from forecasting.steps import DAY, FIRST_MONDAY, STEPS, Step
 from storage import agenda, forecasts, jobs, scores
 from storage.agenda import Due, Task
@@ -30,7 +35,7 @@ QUICK_SECONDS = 2
 
 
 def score(service: Service, tally: Tally) -> None:
-    now = service.clock.now()
+    now, objectives = service.clock.now(), Objectives(service.settings)
     with service.database.read() as connection:
         due = agenda.due(connection, Task.SCORE, now)
     for batch in service.batches(due, STATIONS_AT_ONCE):
@@ -38,19 +43,32 @@ def score(service: Service, tally: Tally) -> None:
         sums: list[pd.DataFrame] = []
         scored: dict[int, int] = {}
         again: dict[Due, int | None] = {}
+        verified: dict[tuple[int, str, int], list[pd.DataFrame]] = {}  # by station, step and the last step scorable
         with service.database.read() as connection:
             sites, runs = load_sites(connection, ids), forecasts.open_runs(connection, ids)
+            unverified = forecasts.unverified_steps(connection, ids)
             for entry in batch:
                 site, again[entry] = sites[entry.station_id], now + RETRY_SECONDS
                 with tally.isolating(site.name):
                     own = [run for run in runs if run.station_id == entry.station_id]
                     found, leads, again[entry] = _score_site(connection, site, own, now, service.settings.catalogue)
                     sums, scored = sums + found, scored | leads
+                    for step in (STEPS[name] for station_id, name in unverified if station_id == entry.station_id):
+                        through = _scorable(site, step, now).through
+                        if ripe := forecasts.unverified(connection, entry.station_id, step.name, through):
+                            found = verify(
+                                connection, site, step, ripe, objectives.of(site.station), service.settings, now
+                            )
+                            verified[entry.station_id, step.name, through] = found
         with service.database.write() as connection:
             if sums:
                 scores.add(connection, pd.concat(sums))
                 jobs.set_fact(connection, SUMMARY_STALE, True)
             forecasts.mark_scored(connection, scored)
+            for ripe_ones in verified:
+                forecasts.mark_verified(connection, *ripe_ones)
+            if tables := [table for found in verified.values() for table in found]:
+                scores.add_verified(connection, pd.concat(tables))
             agenda.settle(connection, Task.SCORE, again)
         tally.done += len(batch)
     _refresh_summary(service)
@@ -63,14 +81,18 @@ def _score_site(
     sums, times = [], []
     scored: dict[int, int] = {}
     for step in {STEPS[run.step] for run in runs}:
-        # After a change of step, the old step's forecasts are still scored on their own terms.
-        ready = newest_scorable(step, site.zone, site.own(step) or site.stepped(), now)
+        ready = _scorable(site, step, now)
         times += [] if ready.look_again is None else [ready.look_again]
         if ripe := [run for run in runs if run.step == step.name and run.origin + run.scored < ready.through]:
             rows = forecasts.unscored(connection, [run.id for run in ripe], ready.through)
             sums += [_daily_sums(connection, site, step, rows, now, catalogue)] if len(rows) else []
             scored |= {run.id: min(run.horizon, ready.through - run.origin) for run in ripe}
     return sums, scored, min(times, default=None)
+
+
+def _scorable(site: Site, step: Step, now: int) -> Readiness:
+    """After a change of step, the old step's forecasts are still scored on their own terms."""
+    return newest_scorable(step, site.zone, site.own(step) or site.stepped(), now)
 
 
 def _daily_sums(
@@ -99,22 +121,29 @@ def _daily_sums(
 
 
 def _refresh_summary(service: Service) -> None:
-    started = time.time()
+    started, now = time.time(), service.clock.now()
     with service.database.read() as connection:
         rests = (jobs.fact(connection, SUMMARY_RESTS_UNTIL) or 0) - started
         if not jobs.fact(connection, SUMMARY_STALE) or 0 < rests < DAY:
             return
-        summaries, ensembles = [], []
+        summaries, ensembles, current = [], [], []
         for parameter, step, last_day in scores.last_days(connection):
             service.checkpoint()
             days = max(RECENT_DAYS, RECENT_STEPS * STEPS[step].seconds // DAY)
             sums = scores.since(connection, parameter, step, last_day - days + 1)
             summaries.append(summarise(sums, ["model", "lead"], ["series_id"]).assign(parameter=parameter, step=step))
             ensembles.append(sums.loc[sums["model"] == ENSEMBLE, ["station_id", "series_id", *SUM_COLUMNS]])
+            # The hindcasts of a loaded history page nobody.
+            recent = now - (last_day + 2) * DAY <= FRESH_STEPS * STEPS[step].seconds
+            if recent and forecasts.any_scored_live(connection, step):
+                current.append(summarise(sums, ["model"], ["series_id"]).assign(parameter=parameter, step=step))
     with service.database.write() as connection:
         if summaries:
             skill = summarise(pd.concat(ensembles), ["station_id"], ["series_id"]).set_index("station_id")["skill"]
             scores.set_recent(connection, pd.concat(summaries, ignore_index=True), skill)
+        if current:
+            changes = review_skill(pd.concat(current), open_alerts(connection), service.settings.alerts, moment(now))
+            save_changes(connection, changes, now)
         took = time.time() - started
         jobs.set_fact(connection, SUMMARY_STALE, False)
         jobs.set_fact(connection, SUMMARY_RESTS_UNTIL, started + took / SUMMARY_SHARE if took > QUICK_SECONDS else 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from daemon.clock import moment
-from daemon.cycle.alerting import save_changes
+from daemon.cycle.alerting import restored, save_changes
 from forecasting.alerts import attention
 from forecasting.alerts.state import Alert, Change
 from forecasting.errors import InputError
@@ -49,6 +49,6 @@ def _respond(database: Database, alert_id: str, act: Callable[[Alert], Change], 
             raise InputError(f'There is no alert "{alert_id}".')
         if len(found) > 1:
             raise InputError(f'Several alerts begin with "{alert_id}". Give more of the id.')
-        change = act(Alert.from_json(found[0]))
+        change = act(restored(found[0]))
         save_changes(connection, [change], now)
     return change.alert

@@ -1,7 +1,51 @@
-"""Who is told of alerts, and how."""
+"""Who is told of alerts, and how. docs/delivery.md describes it."""
 
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from daemon.settings.secrets import Secret
 from daemon.settings.section import Section
+from forecasting.alerts.state import Kind, Severity
+
+Language = Literal["en", "zh"]
+CHANNELS = ("webhook", "apprise", "alertmanager")
+
+
+def _one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
+class Receiver(Section):
+    webhook: Secret | None = None
+    secret: Secret | None = None  # signs the webhook
+    apprise: Secret | None = None
+    alertmanager: Secret | None = None
+    language: Language | None = None
+    timeout_seconds: float = Field(default=10, gt=0, le=60)
+    # Its route. What is left empty does not narrow it.
+    stations: Names = ()
+    regions: Names = ()
+    kinds: Annotated[tuple[Kind, ...], BeforeValidator(_one_or_many)] = ()
+    severity: Severity = "warning"  # the least
+
+    @model_validator(mode="after")
+    def _one_channel(self) -> Self:
+        if sum(getattr(self, name) is not None for name in CHANNELS) != 1:
+            raise ValueError("give one of webhook, apprise and alertmanager")
+        if (self.webhook is None) != (self.secret is None):
+            raise ValueError("a webhook needs a secret to sign with, and no other receiver takes one")
+        return self
+
+    @property
+    def channel(self) -> str:
+        return next(name for name in CHANNELS if getattr(self, name) is not None)
 
 
 class Delivery(Section):
-    pass
+    language: Language = "en"
+    page: str | None = Field(default=None, pattern=r"^https?://\S+$")  # the status page, as its readers reach it
+    receivers: dict[Annotated[str, Field(min_length=1, max_length=100)], Receiver] = {}

@@ -1,5 +1,6 @@
 """The metrics, read from the database at each scrape. docs/metrics.md describes them."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,7 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Connection
 
 from forecasting.alerts.state import Kind, Severity
-from storage import alerts, imports, jobs, scores, stations
+from forecasting.verification import THRESHOLDS
+from storage import alerts, imports, jobs, outbox, scores, sources, stations
 from storage.database import Database
 
 # Metric, column, help.
@@ -33,6 +35,22 @@ JOBS = [
     ("job_failures_total", "failures", "Passes, stations and files on which the job failed."),
     ("job_last_success_timestamp_seconds", "last_success", "When the job last finished a pass."),
 ]
+SOURCES = [
+    ("source_failures_total", "failures", "Failed polls and connections, and refused posts, messages and frames."),
+    ("source_last_success_timestamp_seconds", "last_success", "When the source last worked."),
+]
+BRIER = [
+    ("grade_forecasts_verified_total", "count", "Leads of grade forecasts that have been verified."),
+    ("grade_brier_total", "brier", "Sum of the squared errors of the chance of missing the target."),
+    ("grade_persistence_brier_total", "persistence_brier", "The same for assuming that the station stays as it was."),
+]
+OUTCOMES = {"hit": "hits", "miss": "misses", "false_alarm": "false_alarms", "all_clear": "all_clear"}
+RECEIVERS = [
+    ("delivery_pending", "pending", "Messages that wait for the receiver."),
+    ("delivery_sent_total", "sent", "Messages that the receiver has taken."),
+    ("delivery_failures_total", "failures", "Attempts that failed."),
+    ("delivery_last_success_timestamp_seconds", "last_success", "When the receiver last took anything."),
+]
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,13 @@ class DatabaseCollector:
 
     def collect(self) -> list[Metric]:
         with self.database.read() as connection:
-            return [*_errors(connection), *_stations(connection), *_operations(connection)]
+            return [
+                *_errors(connection),
+                *_stations(connection),
+                *_verification(connection),
+                *_operations(connection),
+                *_delivery(connection),
+            ]
 
 
 def _family(
@@ -63,7 +87,7 @@ def _errors(connection: Connection) -> Iterator[Metric]:
 
 
 def _stations(connection: Connection) -> Iterator[Metric]:
-    known = stations.load(connection)
+    known = [station for station in stations.load(connection) if not station.retired]
     grades = (([each.name], each.grade_rank + 1) for each in known if each.grade_rank is not None)
     yield _family("station_grade", "Observed grade: 1 for I to 5 for V, and 6 for worse than V.", ["station"], grades)
     for name, column, text in STATIONS:
@@ -78,3 +102,29 @@ def _operations(connection: Connection) -> Iterator[Metric]:
     states = jobs.load(connection)
     for name, column, text in JOBS:
         yield _family(name, text, ["job_name"], (([job.name], getattr(job, column)) for job in states))
+    feeds = sources.load(connection)
+    yield _family("source_up", "0 while the source is failing.", ["source"], (([s.name], not s.failing) for s in feeds))
+    for name, column, text in SOURCES:
+        yield _family(name, text, ["source"], (([source.name], getattr(source, column)) for source in feeds))
+
+
+def _verification(connection: Connection) -> Iterator[Metric]:
+    rows = [("hindcast" if row["hindcast"] else "live", row) for row in scores.verified(connection)]
+    once = [(issued, row) for issued, row in rows if row["threshold"] == THRESHOLDS[0]]
+    for name, column, text in BRIER:
+        yield _family(name, text, ["issued"], (([issued], row[column]) for issued, row in once))
+    labelled = [([issued, f"{row['threshold']:g}"], row) for issued, row in rows]
+    text = "Forecasts from a station that met its target, by what a warning at the threshold would have been."
+    counts = (([*labels, outcome], row[column]) for labels, row in labelled for outcome, column in OUTCOMES.items())
+    yield _family("warnings_total", text, ["issued", "threshold", "outcome"], counts)
+    text = "Time from the origin to the first exceedance, summed over the hits."
+    seconds = ((labels, row["warning_hours"] * 3600) for labels, row in labelled)
+    yield _family("warning_time_seconds_total", text, ["issued", "threshold"], seconds)
+
+
+def _delivery(connection: Connection) -> Iterator[Metric]:
+    states, now = outbox.receiver_states(connection), time.time()
+    for name, column, text in RECEIVERS:
+        yield _family(name, text, ["receiver"], (([state.name], getattr(state, column)) for state in states))
+    ages = (([state.name], max(0, now - (state.oldest or now))) for state in states)
+    yield _family("delivery_oldest_pending_age_seconds", "0 when nothing waits.", ["receiver"], ages)

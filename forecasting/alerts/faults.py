@@ -9,13 +9,17 @@ import pandas as pd
 
 from forecasting.alerts.observations import is_laboratory
 from forecasting.alerts.rules import AlertRules
-from forecasting.alerts.state import Alert, Change, announce, close, new_alert
+from forecasting.alerts.silence import LastSeen
+from forecasting.alerts.state import Alert, Change, announce, close, new_alert, record
 from forecasting.arrays import Bools, Floats, Ints
+from forecasting.flags import Mark, mark_readings
 from forecasting.history import SeriesKey
-from forecasting.parameters import Catalogue
+from forecasting.parameters import Catalogue, Parameter, describe
 from forecasting.readings import SERIES_COLUMNS, usable_values
 from forecasting.settings import ENSEMBLE
 from forecasting.steps import Step
+
+ABSENT = "absent"
 
 
 def review_sensors(
@@ -42,7 +46,8 @@ def review_sensors(
             if censored[last] or (not np.isnan(values[last]) and values[last] != alert.value):
                 changes.append(close(alert, "resolved", now))
         elif now - latest <= timedelta(hours=rules.fresh_hours, seconds=step.seconds):
-            fault = _fault(step.index(times[rows], zones[key.station]), values[rows], censored[rows], rules)
+            numbers, parameter = step.index(times[rows], zones[key.station]), describe(key.parameter, parameters)
+            fault = _fault(numbers, values[rows], censored[rows], parameter, rules)
             if fault:
                 alert = new_alert(key.station, "sensor", f"{key.parameter} {key.channel}".strip(), latest, now)
                 value = float(values[last]) if fault == "stuck" else None
@@ -51,16 +56,44 @@ def review_sensors(
     return changes
 
 
-def _fault(numbers: Ints, values: Floats, censored: Bools, rules: AlertRules) -> str:
+def _fault(numbers: Ints, values: Floats, censored: Bools, parameter: Parameter, rules: AlertRules) -> str:
     good = ~np.isnan(values) | censored
     if len(np.unique(numbers[numbers > numbers[good][-1]] if good.any() else numbers)) >= rules.fault_steps:
         return "flagged"
-    moved = np.flatnonzero(good & (values != values[-1]))
-    # Zero and a detection limit are honest resting places, and a coarse instrument often repeats itself.
-    if not good[-1] or censored[-1] or values[-1] == 0 or len(moved) < 2:
+    usable = ~np.isnan(values)
+    numbers, values = numbers[usable], values[usable]
+    if not usable[-1] or mark_readings(numbers, values, censored[usable], parameter)[-1] != Mark.STUCK:
         return ""
-    lively = np.mean(np.diff(values[: moved[-1] + 1]) != 0) > 0.5
-    return "stuck" if lively and len(np.unique(numbers[moved[-1] + 1 :])) >= rules.stuck_steps else ""
+    run = numbers[np.flatnonzero(values != values[-1])[-1] + 1 :]
+    return "stuck" if len(np.unique(run)) >= rules.stuck_steps else ""
+
+
+def review_absence(
+    station: str, series: Mapping[SeriesKey, LastSeen], open_alerts: Sequence[Alert], rules: AlertRules, now: datetime
+) -> list[Change]:
+    """One alert for the sensors of a station that have stopped while its others go on.
+
+    Its id depends on the readings alone, so that the caller can tell one that was already dismissed.
+    """
+    old = next((a for a in open_alerts if (a.station, a.kind, a.subject) == (station, "sensor", ABSENT)), None)
+    latest = max(seen.time for seen in series.values())
+    stopped = {key.parameter: seen for key, seen in series.items() if seen.missed(latest) >= rules.silent_steps}
+    if old and stopped.keys().isdisjoint(old.absent):
+        return [close(old, "resolved", now)]
+    # One that stopped before its last reading was even loaded is a part of history.
+    lost = {name: seen for name, seen in stopped.items() if seen.missed(seen.arrived) < rules.silent_steps}
+    recent = timedelta(hours=rules.fresh_hours)
+    new = {name for name, seen in lost.items() if seen.missed(now - recent) < rules.silent_steps}
+    if old:
+        absent = tuple(sorted(new | (stopped.keys() & set(old.absent))))
+        if new - set(old.absent):
+            return [announce(replace(old, absent=absent), "new_parameter", now)]
+        return [] if absent == old.absent else [record(replace(old, absent=absent), "updated")]
+    if not new:
+        return []
+    time = max(lost[name].time for name in new)
+    alert = replace(new_alert(station, "sensor", ABSENT, time, time), opened_at=now)
+    return [announce(replace(alert, detail=ABSENT, absent=tuple(sorted(new))), "opened", now)]
 
 
 def review_skill(scores: pd.DataFrame, open_alerts: Sequence[Alert], rules: AlertRules, now: datetime) -> list[Change]:

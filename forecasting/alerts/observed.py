@@ -77,7 +77,7 @@ def _review_sample(
     if failing:
         alert = replace(alert, unconfirmed=steps < 2 and not laboratory)
     deciding = max(breaches.values(), key=lambda breach: _gravity(breach.evidence[-1]))
-    alert = _naming(alert, deciding, deciding.evidence[-1], objective)
+    alert = _naming(alert, deciding, deciding.evidence[-1], objective, now)
     due = urgent or steps >= rules.confirm_steps or (laboratory and rules.laboratory_at_once)
     news = [seen for seen in failing if seen.news]
     if alert.notified_at is None and not alert.held:
@@ -87,7 +87,7 @@ def _review_sample(
             return record(replace(alert, state="firing"), "opened")
     elif escalation := _escalation(breaches, alert.told_rank, news, objective, rules):
         event, breach, evidence = escalation
-        alert = _naming(_told(alert, evidence, breach), breach, evidence, objective)
+        alert = _naming(_told(alert, evidence, breach), breach, evidence, objective, now)
         confirmed = laboratory or (event == "new_parameter" and len(breach.evidence) > 1)
         return announce(replace(alert, unconfirmed=not confirmed), event, now)
     return None if alert == old else record(alert, "updated" if old else "recorded")
@@ -156,7 +156,7 @@ def _told(alert: Alert, evidence: Evidence | None = None, cause: Breach | None =
     return replace(alert, breaches=tuple(breaches), told_rank=max(alert.told_rank, *ranks))
 
 
-def _naming(alert: Alert, breach: Breach, evidence: Evidence, objective: Objective) -> Alert:
+def _naming(alert: Alert, breach: Breach, evidence: Evidence, objective: Objective, now: datetime) -> Alert:
     rank = max(evidence.rank, *(other.evidence[-1].rank for other in alert.breaches))
     return replace(
         alert,
@@ -166,6 +166,7 @@ def _naming(alert: Alert, breach: Breach, evidence: Evidence, objective: Objecti
         censored=evidence.censored,
         limit=evidence.limit,
         time=evidence.time,
+        arrived_at=alert.arrived_at if evidence.time == alert.time else now,
         probability=1.0,
         grade=objective.grades[rank] if 0 <= rank < len(objective.grades) else None,
     )

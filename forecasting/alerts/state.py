@@ -23,6 +23,7 @@ Event = Literal[
     "silenced",
     "resolved",
     "dismissed",  # ended by a person
+    "retired",  # its station was
     "withdrawn",  # its readings were corrected
     "came_true",  # a forecast alert gave way to an observed one
     "expired",  # no newer forecast came before the end of the horizon
@@ -64,6 +65,7 @@ class Alert:
     state: State
     opened_at: datetime  # when it was recorded; for a late result, when that arrived
     time: datetime  # of the deciding reading or lead; for silence, of the last reading
+    arrived_at: datetime | None = None  # when the deciding reading was reviewed, if it was not the first
     parameter: str = ""
     channel: str = ""
     value: float | None = None
@@ -72,13 +74,14 @@ class Alert:
     probability: float | None = None  # 1 for what was observed
     grade: str | None = None
     unconfirmed: bool = False  # it rests on one step of a sensor's readings
-    detail: str = ""  # a sensor's fault: "flagged" or "stuck"
+    detail: str = ""  # a sensor's fault: "flagged", "stuck" or "absent"
+    absent: tuple[str, ...] = ()  # the parameters that stopped while their station went on
     stations: tuple[str, ...] = ()  # those in an outage
     notified_at: datetime | None = None
     acknowledged_by: str | None = None
     note: str | None = None
     silenced_until: datetime | None = None
-    held: bool = False  # a message fell due while it was silenced
+    held: Event | None = None  # a message that fell due while it was silenced
     expires_at: datetime | None = None  # the end of the forecast behind it
     resolved_at: datetime | None = None
     revision: int = 0  # counts the changes, so that with the id it names a message
@@ -115,8 +118,8 @@ def announce(alert: Alert, event: Event, now: datetime) -> Change:
     """A change that needs attention: the alert fires, whoever had acknowledged it."""
     alert = replace(alert, state="firing", acknowledged_by=None, note=None)
     if is_silenced(alert, now):
-        return record(replace(alert, held=True), event)
-    return Change(replace(alert, notified_at=now, held=False, revision=alert.revision + 1), event, True)
+        return record(replace(alert, held=event), event)
+    return Change(replace(alert, notified_at=now, held=None, revision=alert.revision + 1), event, True)
 
 
 def close(alert: Alert, event: Event, now: datetime, quietly: bool = False) -> Change:

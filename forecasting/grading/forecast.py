@@ -31,6 +31,7 @@ class GradeForecast:
     deciding: tuple[str, ...]  # the parameter most likely to exceed
     values: Floats  # its median
     limits: Floats  # its limit
+    keys: tuple[SeriesKey, ...] = ()  # the series that it rests on
 
 
 def grading_step(steps: Mapping[SeriesKey, Step], objective: Objective) -> Step | None:
@@ -73,6 +74,7 @@ def forecast_grades(
         deciding=deciding,
         values=values,
         limits=np.array([objective.bands[name].nearest_limit(v) for name, v in zip(deciding, values, strict=True)]),
+        keys=tuple(forecast.key for forecast in graded),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from forecasting.errors import InputError
 from forecasting.grading.standards import Band, Item, Standard, load_standard
@@ -37,6 +38,9 @@ def build_objective(
     """
     limits, include = limits or {}, set(include)
     for name, band in limits.items():
+        if parameters and name not in parameters:
+            nearest = get_close_matches(name.lower(), parameters, n=1, cutoff=0)[0]
+            raise InputError(f'There is a limit for "{name}", which is not a parameter. The nearest one is {nearest}.')
         if not band.low <= band.high or band == Band():
             raise InputError(f"The limit of {name} needs a min, a max, or a min that is below its max.")
     if standard.lower() == NO_STANDARD:

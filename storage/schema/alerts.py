@@ -1,6 +1,7 @@
 """Alerts and their history."""
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -49,4 +50,16 @@ alert_events = Table(
     required("notify", Boolean),
     required("document", Text),
     UniqueConstraint("alert_id", "revision"),
+)
+
+# How each station last reported, so that looking for silent ones reads one short row for each.
+pulses = Table(
+    "pulses",
+    metadata,
+    link("station_id", "stations", primary_key=True),
+    required("source", Text),
+    required("step", Text),
+    required("time", BigInteger),
+    required("arrived", BigInteger),
+    required("waits", JSON),  # seconds by which its last few deliveries came later than one step
 )

@@ -12,10 +12,13 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
 from storage.schema.columns import SUMS, Id, counter, key, link, metadata, required
+
+VERIFIED = ["count", "brier", "persistence_brier", "hits", "misses", "false_alarms", "all_clear", "warning_hours"]
 
 # One retraining of a station's series of one step.
 runs = Table(
@@ -68,6 +71,27 @@ grade_forecasts = Table(
     required("lead_times", JSON),
     required("hindcast", Boolean),
     required("leads", JSON),  # a list for each column of the grade forecast rows
+    required("last_lead", BigInteger),  # its step number
+    required("limits", JSON),  # by the id of each series that it rests on, the limits that it was made for
+    required("verified", Boolean, false()),
+    Index(
+        "ix_grade_forecasts_unverified",
+        "station_id",
+        "step",
+        "last_lead",
+        sqlite_where=text("verified = 0"),
+        postgresql_where=text("verified = false"),
+    ),
+)
+
+# How often a station's grade forecasts were right, as sums since the start, had it warned at each threshold.
+verifications = Table(
+    "verifications",
+    metadata,
+    link("station_id", "stations", primary_key=True),
+    key("hindcast", Boolean),
+    key("threshold", Double),
+    *(required(name, Double) for name in VERIFIED),
 )
 
 scores = Table(

@@ -107,7 +107,7 @@ def test_a_forecast_alert_opens_and_runs_out_if_the_station_falls_silent(home):
     home.run("2024-01-20")
     assert home.rows("SELECT kind, state, parameter FROM alerts") == [("forecast", "firing", "ammonia_nitrogen")]
     home.run("2024-02-05")
-    assert home.column("SELECT event FROM alert_events") == ["opened", "expired"]
+    assert home.column("SELECT event FROM alert_events WHERE document LIKE '%\"forecast\"%'") == ["opened", "expired"]
 
 
 def test_a_station_that_fails_stops_no_other_and_is_tried_again(home, monkeypatch):
@@ -175,6 +175,8 @@ def test_a_pass_with_nothing_due_reads_no_station_or_reading(home):
     home.run("2024-01-20")
     statements = []
     with home.service("2024-01-20 01:00") as service:
+        Runner(service).run()  # the first after a start looks for silent stations
         event.listen(service.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
         Runner(service).run()
-    assert {each.split("FROM ")[1].split()[0] for each in statements if "FROM " in each} == {"agenda", "facts"}
+    tables = {each.split("FROM ")[1].split()[0] for each in statements if "FROM " in each}
+    assert tables == {"agenda", "facts", "unmarked"}

@@ -1,0 +1,163 @@
+"""limnocast alerts"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daemon.cli.daemon_commands import Config, database_errors
+from forecasting.errors import InputError
+
+if TYPE_CHECKING:
+    from daemon.settings.model import Settings
+    from storage.database import Database
+
+app = typer.Typer()
+alerts = typer.Typer(help="List, acknowledge and silence alerts, and test their delivery. Alone, it lists them.")
+app.add_typer(alerts, name="alerts")
+
+AlertId = Annotated[str, typer.Argument(help="The alert's id, or the start of it.", metavar="ID")]
+Who = Annotated[str | None, typer.Option(help="Your name. Otherwise your login.", metavar="NAME")]
+Why = Annotated[str | None, typer.Option(help="What was found or done.", metavar="TEXT")]
+UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+@alerts.callback(invoke_without_command=True)
+def _alone(context: typer.Context, config: Config = None) -> None:
+    context.obj = config
+    if context.invoked_subcommand is None:
+        list_alerts(context)
+
+
+@contextmanager
+def _opened(context: typer.Context, config: Path | None) -> Iterator[tuple["Settings", "Database", int]]:
+    from daemon.clock import Clock
+    from daemon.settings.loading import load_settings
+    from storage.database import open_database
+
+    settings = load_settings(config or context.obj)
+    with database_errors(), open_database(settings.database, create=False) as database:
+        yield settings, database, Clock().now()
+
+
+@alerts.command("list")
+def list_alerts(
+    context: typer.Context,
+    station: Annotated[str | None, typer.Option(help="Only this station's.", metavar="NAME")] = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, max=100_000, help="The last N, resolved ones too.", metavar="N")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """The open alerts, those that need attention first."""
+    from daemon.cli.alert_tables import alert_table
+
+    with _opened(context, config) as (settings, database, now), database.read() as connection:
+        print(alert_table(connection, settings, station, last, now))
+
+
+@alerts.command()
+def acknowledge(
+    context: typer.Context, alert_id: AlertId, who: Who = None, why: Why = None, config: Config = None
+) -> None:
+    """Say that you have it in hand. That stops the repeats; a worsening fires it again."""
+    from daemon.delivery import responses
+
+    with _opened(context, config) as (_, database, now):
+        alert = responses.acknowledge(database, alert_id, _name(who), why, now)
+    print(f"Alert {alert.id} is acknowledged by {alert.acknowledged_by}.")
+
+
+@alerts.command()
+def silence(
+    context: typer.Context,
+    alert_id: AlertId,
+    until: Annotated[str, typer.Option(help="A time, a length such as 8h or 2d, or now to end it.", metavar="TIME")],
+    config: Config = None,
+) -> None:
+    """Hold back an alert's messages until a time."""
+    from daemon.clock import show
+    from daemon.delivery import responses
+
+    with _opened(context, config) as (_, database, now):
+        end = _parse_until(until, now)
+        alert = responses.silence(database, alert_id, end, now)
+    print(f"Alert {alert.id} is " + (f"silenced until {show(end)}." if end > now else "no longer silenced."))
+
+
+@alerts.command()
+def dismiss(context: typer.Context, alert_id: AlertId, who: Who = None, why: Why = None, config: Config = None) -> None:
+    """End an alert that no reading will, such as that of a sensor that was taken away."""
+    from daemon.delivery import responses
+
+    with _opened(context, config) as (_, database, now):
+        alert = responses.dismiss(database, alert_id, _name(who), why, now)
+    print(f"Alert {alert.id} is dismissed by {alert.acknowledged_by}.")
+
+
+@alerts.command("test")
+def send_test(
+    context: typer.Context,
+    receiver: Annotated[str | None, typer.Argument(help="Otherwise all of them.")] = None,
+    config: Config = None,
+) -> None:
+    """Send a test message now, whatever the routes. Exits with 1 if a receiver does not take it."""
+    from daemon.clock import Clock
+    from daemon.delivery.trials import send_tests
+    from daemon.settings.loading import load_settings
+
+    problems = send_tests(load_settings(config or context.obj), receiver, Clock().now())
+    for name, problem in problems.items():
+        print(f"{name}: failed: {problem}." if problem else f"{name}: sent.")
+    if any(problems.values()):
+        raise typer.Exit(1)
+
+
+@alerts.command()
+def outbox(
+    context: typer.Context,
+    drop: Annotated[
+        str | None,
+        typer.Option(help="Give up the messages of a receiver that the settings no longer have.", metavar="NAME"),
+    ] = None,
+    config: Config = None,
+) -> None:
+    """What waits for each receiver, and why."""
+    from daemon.cli.alert_tables import receiver_table
+    from storage.outbox import forget, receiver_states
+
+    with _opened(context, config) as (settings, database, _):
+        if drop is not None:
+            with database.write() as connection:
+                if drop not in {s.name for s in receiver_states(connection)} - settings.delivery.receivers.keys():
+                    raise InputError(f'"{drop}" is not a receiver that has been taken out of the settings.')
+                print(f"Dropped {drop}, with {forget(connection, drop):,} waiting.")
+        with database.read() as connection:
+            print(receiver_table(connection, settings))
+
+
+def _name(who: str | None) -> str:
+    import getpass
+
+    try:
+        return getpass.getuser() if who is None else who
+    except (KeyError, OSError):
+        raise InputError("Say who you are, with --who.") from None
+
+
+def _parse_until(text: str, now: int) -> int:
+    typed = text.strip()
+    if typed.lower() == "now":
+        return now
+    if length := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mhdw])", typed.lower()):
+        return now + round(float(length[1]) * UNITS[length[2]])
+    try:
+        return int(datetime.fromisoformat(typed.replace("/", "-")).timestamp())
+    except (ValueError, OverflowError):
+        raise InputError(
+            f'--until: "{text}" is neither a time such as 2024-06-01T08:00 nor a length such as 8h.'
+        ) from None

@@ -1,0 +1,148 @@
+"""An alert in words: what, where, when, how sure and why. The words themselves are in messages.toml."""
+
+import tomllib
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from forecasting.alerts.state import Alert
+from forecasting.parameters import Catalogue, describe
+
+STATIONS_NAMED = 15
+LATE = timedelta(days=1)
+DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str  # one line
+    body: str  # plain text
+
+
+@cache
+def languages() -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "messages.toml").read_text(encoding="utf-8"))
+
+
+def one_line(text: str) -> str:
+    """A name must not start a line or a mail header of its own, nor steer a terminal."""
+    return " ".join("".join(" " if unicodedata.category(c) == "Cc" else c for c in text).split())
+
+
+def compose(
+    alert: Alert, event: str, language: str = "en", zone: tzinfo = UTC, parameters: Catalogue | None = None
+) -> Message:
+    writer = _Writer(languages()[language], zone, parameters)
+    return Message(one_line(writer.title(alert, event)), "\n".join(map(one_line, writer.lines(alert, event))))
+
+
+def facts(alert: Alert, language: str = "en", zone: tzinfo = UTC, parameters: Catalogue | None = None) -> Message:
+    """How an alert stands, for a list, with no word of why it is being sent."""
+    writer = _Writer(languages()[language], zone, parameters)
+    return Message(one_line(writer.headline(alert)), "\n".join(map(one_line, writer.facts(alert))))
+
+
+def _form(alert: Alert) -> str:
+    return alert.detail or ("outage" if alert.kind == "silent" and not alert.station else alert.kind)
+
+
+def _number(value: float, digits: int = 10) -> str:
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+@dataclass(frozen=True)
+class _Writer:
+    words: dict[str, Any]
+    zone: tzinfo
+    parameters: Catalogue | None
+
+    def title(self, alert: Alert, event: str) -> str:
+        words, events = self.words, self.words["events"]
+        title = words["title"].format(event=events.get(event, events["opened"]), headline=self.headline(alert))
+        return str(
+            words["urgent"].format(title=title) if alert.severity == "urgent" and not alert.resolved_at else title
+        )
+
+    def headline(self, alert: Alert) -> str:
+        words, form = self.words, _form(alert)
+        where = words["source"].format(name=alert.subject) if form == "outage" else alert.station or words["network"]
+        what = words["what"][form].format(parameter=self._subject(alert), count=len(alert.stations))
+        if alert.grade and not alert.resolved_at:
+            what = words["grade"].format(what=what, grade=words.get("grades", {}).get(alert.grade, alert.grade))
+        return str(words["headline"].format(where=where, what=what))
+
+    def lines(self, alert: Alert, event: str) -> Iterator[str]:
+        if why := self.words["resolved"][alert.kind] if event == "resolved" else self.words["why"].get(event):
+            yield why.format(who=alert.acknowledged_by, note=alert.note or "")
+        yield from self.facts(alert)
+        closing = "acknowledge" if alert.state == "firing" and event != "test" else "id"
+        yield self.words["lines"][closing].format(id=alert.id)
+
+    def facts(self, alert: Alert) -> Iterator[str]:
+        lines = self.words["lines"]
+        if alert.resolved_at:
+            yield lines["ended"].format(opened=self._time(alert.opened_at), ended=self._time(alert.resolved_at))
+        elif alert.kind == "observed":
+            yield from self._exceedances(alert)
+        else:
+            yield lines[_form(alert)].format(**self._fields(alert))
+
+    def _exceedances(self, alert: Alert) -> Iterator[str]:
+        """The deciding reading, then the latest of every other failing series."""
+        lines, deciding = self.words["lines"], (alert.parameter, alert.channel)
+        found = [(*deciding, alert.time, alert.censored, alert.value or 0, alert.limit or 0)]
+        for breach in alert.breaches:
+            if (breach.parameter, breach.channel) != deciding:
+                last = breach.evidence[-1]
+                found.append((breach.parameter, breach.channel, last.time, last.censored, last.value, last.limit))
+        for parameter, channel, time, censored, value, limit in found:
+            yield lines["below" if censored == "<" or value < limit else "above"].format(
+                parameter=self._name(parameter, channel),
+                # A non-detect is judged at half its detection limit, and reported as the laboratory wrote it.
+                value=censored + self._amount(parameter, 2 * value if censored == "<" else value, limit),
+                limit=self._amount(parameter, limit),
+                time=self._time(time),
+            )
+        arrived = alert.arrived_at or alert.opened_at
+        if arrived - alert.time > LATE:
+            yield lines["late"].format(time=self._time(alert.time), arrived=self._time(arrived))
+        yield lines["unconfirmed" if alert.unconfirmed else "confirmed"]
+
+    def _fields(self, alert: Alert) -> dict[str, str]:
+        names, others = self.words["list"].join(alert.stations[:STATIONS_NAMED]), len(alert.stations) - STATIONS_NAMED
+        return {
+            "parameter": self._subject(alert),
+            "time": self._time(alert.time),
+            "value": self._amount(alert.parameter, alert.value or 0, alert.limit),
+            "limit": self._amount(alert.parameter, alert.limit or 0),
+            "probability": f"{min(alert.probability or 0, 0.99):.0%}",
+            "stations": self.words["more"].format(names=names, count=others) if others > 0 else names,
+            "subject": alert.subject,
+            "skill": f"{alert.value or 0:.2f}",
+            "lowest": f"{alert.limit or 0:g}",
+        }
+
+    def _subject(self, alert: Alert) -> str:
+        return self.words["list"].join(map(self._name, alert.absent)) or self._name(alert.parameter, alert.channel)
+
+    def _name(self, parameter: str, channel: str = "") -> str:
+        name = getattr(describe(parameter, self.parameters), self.words["names"]) or parameter
+        return str(self.words["channel"].format(parameter=name, channel=channel) if channel else name)
+
+    def _amount(self, parameter: str, value: float, limit: float | None = None) -> str:
+        """With enough digits to show how far a value is from its limit."""
+        digits = 10
+        if limit is not None and value and value != limit:
+            digits = max(DIGITS, 2 + int(np.ceil(np.log10(abs(value / (value - limit))))))
+        return f"{_number(value, digits)} {describe(parameter, self.parameters).unit}".rstrip()
+
+    def _time(self, time: datetime) -> str:
+        local = time.astimezone(self.zone)
+        offset = f"{local:%z}"
+        return f"{local:%Y-%m-%d %H:%M} UTC" + (f"{offset[:3]}:{offset[3:5]}" if local.utcoffset() else "")

@@ -1,0 +1,71 @@
+import openpyxl
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from daemon.cli import app
+from daemon.cycle.observing import observe
+from daemon.service import Tally
+from forecasting.errors import InputError
+
+
+def say(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def alert_id(home):
+    home.ingest(home.daily([0.2, 0.3, 1.8]), at="2024-01-03")
+    with home.service("2024-01-03") as service:
+        observe(service, Tally())
+    return home.column("SELECT id FROM alerts")[0]
+
+
+def test_an_alert_is_listed_acknowledged_silenced_and_dismissed(alert_id):
+    assert say("alerts").startswith(f"{alert_id}  firing, urgent  Weir, Ammonia nitrogen past its limit (grade V)\n")
+    say("alerts", "acknowledge", alert_id[:5].upper(), "--who", "Li Wei", "--why", "crew\nsent")
+    say("alerts", "silence", alert_id, "--until", "8h")
+    listed = say("alerts", "list", "--station", "weir")
+    assert "Acknowledged by Li Wei: crew sent\n    Silenced until " in listed
+    say("alerts", "silence", alert_id, "--until", "now")
+    assert "Silenced" not in say("alerts")
+    say("alerts", "dismiss", alert_id, "--who", "Li Wei")
+    assert say("alerts") == "There are no open alerts.\n"
+    assert "resolved, urgent" in say("alerts", "list", "--last", "5")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["acknowledge", "%"], 'no alert "%"'),
+        (["acknowledge", "ID", "--who", " "], "who you are"),
+        (["silence", "ID", "--until", "2020-01-01"], "must end in the future"),
+        (["silence", "ID", "--until", "soon"], "neither a time"),
+        (["list", "--station", "Nowhere"], "no station"),
+        (["outbox", "--drop", "ops"], "not a receiver"),
+        (["test"], "no receivers"),
+    ],
+)
+def test_a_mistake_is_named(alert_id, arguments, message):
+    with pytest.raises(InputError, match=message):
+        say("alerts", *(alert_id if each == "ID" else each for each in arguments))
+
+
+def test_the_monthly_workbook_grades_means_counts_valid_data_and_keeps_names_as_text(home):
+    formula = '=HYPERLINK("x")'
+    home.ingest(
+        home.daily([9.0] + [0.2, 0.6] * 15 + [9.0], "2024-05-31"),
+        home.daily([1.0, 1.8] * 3, "2024-06-01", station=formula),
+        home.daily([0.1], "2024-07-05", station="Later"),
+    )
+    assert say("report", "--month", "2024年6月") == "report-2024-06.xlsx: 2 stations, of which 1 met their target.\n"
+    stations, regions = pd.read_excel("report-2024-06.xlsx", None, engine="openpyxl", keep_default_na=False).values()
+    assert stations[["station", "grade", "target_met", "main_pollutants", "valid_share"]].to_numpy().tolist() == [
+        [formula, "IV", "no", "ammonia_nitrogen (0.4)", 0.2],
+        ["Weir", "II", "yes", "", 1],
+    ]
+    assert regions.iloc[-1].tolist() == ["all regions", 2, 2, 0.5, 0.5]
+    assert openpyxl.load_workbook("report-2024-06.xlsx").active["B2"].data_type == "s"
+    for month, message in (("2024-13", "not a month"), ("2023-01", "no readings in 2023-01")):
+        with pytest.raises(InputError, match=message):
+            say("report", "--month", month)
