@@ -23,8 +23,6 @@ import pandas as pd
 from sqlalchemy import Connection, func, insert, select
 
 from daemon.clock import moment
-from daemon.network import describe_new_station
-from daemon.settings.model import Settings
 from forecasting.alerts.state import new_alert
 from forecasting.scores import LEAD_GROUPS
 from forecasting.settings import MODELS
@@ -64,7 +62,8 @@ def fill(connection: Connection, count: int, days: int) -> None:
     origins = range(last - days * DAY // STEP.seconds, last)
     first_time, last_time = start_of(origins[0]), start_of(last)
     standing = {"grade": "III", "grade_rank": 2, "p_exceed": 0.2, "last_seen": last_time}
-    described = describe_new_station(Settings(), "", "UTC") | standing
+    held_to = {"standard": "gb3838", "water_body": "river", "water_body_assumed": True, "target": "III"}
+    described = {"zone": "UTC", "from_settings": []} | held_to | standing
     ids = sorted(stations.add(connection, [described | {"name": f"Station {n + 1}"} for n in range(count)]).values())
     times = {"first_time": first_time, "last_time": last_time, "last_seen": last_time}
     progress = {"step": STEP.name, "interval": STEP.seconds, "first_origin": origins[0], "last_origin": origins[-1]}
@@ -123,7 +122,8 @@ def add_grades(connection: Connection, station_id: int, origin: int) -> None:
     chances = ("p_exceed", "p_I", "p_II", "p_III", "p_IV", "p_V", "p_worse_than_V", "p_any", "value", "limit")
     lead = {"grade": "III", "deciding": "ammonia_nitrogen"} | dict.fromkeys(chances, 0.166667)
     leads = {name: [value] * STEP.horizon for name, value in lead.items()}
-    forecasts.save_grades(connection, timing(station_id, origin) | {"leads": leads, "verified": True})
+    verified = {"last_lead": origin + STEP.horizon, "limits": {}, "verified": True}
+    forecasts.save_grades(connection, timing(station_id, origin) | {"leads": leads} | verified)
 
 
 def add_alerts(connection: Connection, ids: list[int], count: int, now: int) -> None:

@@ -8,8 +8,10 @@ from forecasting.steps import DAY, HOUR, MONTH
 
 MOST_TIME_TICKS = 8
 VALUE_TICKS = 5
+TINY = 1e-30
 FIXED_SPACINGS = [HOUR * n for n in (1, 3, 6, 12)] + [DAY * n for n in (1, 2, 4, 7, 14)]
 MONTH_SPACINGS = [1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000]
+MULTIPLES = [(1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")]
 MONDAY = datetime(2001, 1, 1)
 
 Ticks = list[tuple[float, str]]
@@ -17,7 +19,8 @@ Ticks = list[tuple[float, str]]
 
 def value_range(low: float, high: float) -> tuple[float, float]:
     """With a margin, which does not take what cannot be negative below zero."""
-    margin = 0.08 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 1
+    margin = 0.08 * (high - low) if high - low > max(1e-9 * abs(high), TINY) else 0.05 * abs(high)
+    margin = margin if margin > TINY else 1
     return max(low - margin, 0) if low >= 0 else low - margin, high + margin
 
 
@@ -28,7 +31,8 @@ def value_ticks(low: float, high: float, shares: bool = False) -> Ticks:
     values = [n * spacing for n in range(math.ceil(low / spacing), math.floor(high / spacing) + 1)]
     if shares:
         return [(value, f"{value * 100:.6g}%") for value in values]
-    return [(value, f"{value:.8g}" if abs(value) < 1e6 else f"{value:.3g}") for value in values]
+    unit, suffix = next(each for each in MULTIPLES if max(-low, high) >= 10 * each[0] or each[0] == 1)
+    return [(value, f"{value / unit:.12g}{suffix}" if value else "0") for value in values]
 
 
 def time_ticks(first: float, last: float, zone: tzinfo | None, say: Words) -> Ticks:

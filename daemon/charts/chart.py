@@ -69,9 +69,10 @@ def with_gaps(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     if len(x) < 3:
         return x, y
     intervals = np.diff(x)
-    # A station may change its pace, so each interval is held against its neighbours as well as the usual one.
-    padded = np.pad(intervals, 1, constant_values=np.inf)
-    usual = np.maximum(np.median(intervals), np.minimum(padded[:-2], padded[2:]))
+    # A station may change its pace, so each interval is held against the three before it and the three after.
+    padded = np.pad(intervals, 3, constant_values=np.median(intervals))
+    pace = np.median(np.lib.stride_tricks.sliding_window_view(padded, 3), axis=1)
+    usual = np.maximum(np.median(intervals), np.maximum(pace[:-4], pace[4:]))
     gaps = np.flatnonzero(intervals > GAP_INTERVALS * usual) + 1
     return np.insert(x, gaps, (x[gaps - 1] + x[gaps]) / 2), np.insert(y, gaps, np.nan)
 

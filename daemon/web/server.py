@@ -34,6 +34,8 @@ def serving(database: Database, settings: Settings, clock: Clock) -> Iterator[st
             f"Cannot listen on {settings.listen}: {cause}. Name another host:port in LIMNOCAST_LISTEN or the settings."
         ) from None
     with listener:
+        # asyncio leaves this off for a socket made so, and each short answer would wait 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(
             make_app(database, settings, clock),
             log_config=None,

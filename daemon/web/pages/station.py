@@ -40,8 +40,9 @@ def station_page(visit: Visit, station: Station, parameter: str, channel: str, z
 
     others = sorted((each for each in site.series.values() if each != chosen), key=order)
     main = outlook(visit, site, chosen, zoom)
-    runs = sorted(main.forecasts, key=lambda row: [*MODELS, row.model].index(row.model))
-    horizon = len(runs[0].lead_times) if runs else step_of(chosen).horizon
+    runs = {row.model: row for row in main.forecasts}
+    weights = runs[ENSEMBLE].settings if ENSEMBLE in runs else {}
+    horizon = max((len(row.lead_times) for row in runs.values()), default=step_of(chosen).horizon)
     return content | {
         "main": main,
         "zoom": zoom,
@@ -50,7 +51,9 @@ def station_page(visit: Visit, station: Station, parameter: str, channel: str, z
         "leads": sorted({1, *(first - 1 for first in LEAD_GROUPS.values() if 1 < first <= horizon), horizon}),
         "hindsight": hindsight(visit, site, chosen, lead),
         "runs": runs,
-        "weights": next((row.settings for row in runs if row.model == ENSEMBLE), {}),
+        "weights": weights,
+        # A member of the blend ran even if its own forecast is not kept.
+        "models": [name for name in MODELS if name in runs or weights.get(name)],
         "others": [outlook(visit, site, each, small=True) for each in others[:SMALL_CHARTS]],
         "further": others[SMALL_CHARTS:],
     }

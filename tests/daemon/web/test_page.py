@@ -1,0 +1,138 @@
+"""The status page and the HTML files, in Chromium. Any console error, dialog or outside request fails a test."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
+
+from daemon.cli import app
+from daemon.settings.model import Settings
+
+SPILLING = "<script>alert(1)</script>"
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(15_000)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_network_is_worst_first_and_can_be_searched(page, serve):
+    page.goto(str(serve().base_url))
+    names = page.locator(".stations tbody th a")
+    expect(names).to_have_text([SPILLING, 'a"b/c', "=1+1", "东湖 50%"])
+    assert page.locator(".tiles b").all_inner_texts() == ["4", "1", "0", "2", "1"]
+    assert page.locator(".stations tbody tr").first.locator(".strip .over").all_inner_texts() == [">V"] * 3
+    page.get_by_role("searchbox").fill("%")
+    page.keyboard.press("Enter")
+    expect(names).to_have_text(["东湖 50%"])
+    page.locator(".tiles").get_by_text("Missing target now").click()
+    expect(names).to_have_text([SPILLING])
+
+
+def test_every_name_leads_to_its_own_station(page, serve):
+    address = str(serve().base_url)
+    for name in (SPILLING, "=1+1", 'a"b/c', "东湖 50%"):
+        page.goto(address)
+        page.locator(".stations").get_by_role("link", name=name).click()
+        expect(page.locator("h1 bdi")).to_have_text(name)
+    expect(page.locator("main")).to_contain_text("No new forecast: silent since")
+
+
+def test_a_station_shows_its_fan_flags_and_models_in_its_own_zone(page, serve):
+    page.goto(f"{serve().base_url}/station?name=%3D1%2B1&parameter=dissolved_oxygen")
+    expect(page.locator(".facts")).to_contain_text("2024-03-01 08:00 UTC+8")
+    expect(page.locator("main")).to_contain_text("on 60 steps of 1d")  # of 61, one being impossible
+    expect(page.locator("tr", has_text="EMD-LSSVM")).to_contain_text("%")
+    expect(page.locator("#marks")).to_contain_text("2024-02-10 08:00 UTC+8")
+    chart = page.locator(".chart").first
+    expect(chart.locator(".plot .mark.flagged")).to_have_count(1)
+    expect(chart.locator(".caption")).to_contain_text("to 2024-03-04 · Asia/Shanghai")
+    assert max(map(float, chart.locator("text.y").all_text_contents())) < 12  # 99 does not squeeze the rest
+    chart.locator(".plot").hover(position={"x": chart.locator(".plot").bounding_box()["width"] - 2, "y": 20})
+    expect(chart.locator(".readout")).to_contain_text("2024-03-04 00:00\nForecast: ")
+    expect(page.locator("main")).to_contain_text("4 of these are hindcasts")
+
+
+@pytest.mark.parametrize("empty", [False, True])
+def test_every_page_fits_a_phone_in_both_languages(page, serve, empty):
+    address = serve(empty=empty).base_url
+    page.set_viewport_size(PHONE)
+    own = [] if empty else [f"/station?name={SPILLING}", "/accuracy?station=a%22b/c"]
+    for language, heading in (("en", "Operations"), ("zh", "运行状况")):
+        page.goto(f"{address}/sign-in?lang={language}")  # which is remembered
+        for path in ["/", *own, "/accuracy", "/operations"]:
+            assert page.goto(f"{address}{path}").ok
+            assert fits(page), path
+        expect(page.locator("h1")).to_have_text(heading)
+    assert ("<b>.csv" in page.inner_text("main"), "notes.csv" in page.inner_text("main")) == (not empty, not empty)
+
+
+def test_a_browser_signs_in_and_then_acknowledges_and_silences(page, serve, monkeypatch):
+    monkeypatch.setattr(Settings, "reading_is_open", False)
+    page.goto(f"{serve().base_url}/operations")
+    page.get_by_label("Your name").fill("李 <i>")
+    page.get_by_label("Token").fill("hush")
+    page.get_by_role("button", name="Sign in").click()
+    alert = page.locator(".alerts li", has_text=SPILLING)
+    alert.get_by_label("Note").fill("on my way")
+    alert.get_by_role("button", name="Acknowledge").click()
+    expect(alert).to_contain_text("acknowledged · 李 <i>: on my way")
+    alert.get_by_label("Silence for").select_option("4")
+    alert.get_by_role("button", name="Silence").click()
+    expect(alert).to_contain_text("silenced until 2024-03-01 14:00 UTC+8")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_a_page_left_open_keeps_up_and_says_when_it_cannot(page, serve):
+    client = serve(empty=True)
+    page.clock.install()
+    page.goto(str(client.base_url))
+    reading = {"station": "Weir", "time": "2024-03-01T00:00:00Z", "parameter": "ph", "value": 7}
+    client.post("/api/v1/readings", json=[reading], headers={"Authorization": "Bearer hush"}).raise_for_status()
+    page.clock.fast_forward(30_000)
+    expect(page.locator(".stations")).to_contain_text("Weir")
+    expect(page.locator("#stale")).to_be_hidden()
+    page.route("**/*", lambda route: route.fulfill(body="A proxy's own page"))
+    page.clock.fast_forward(30_000)
+    expect(page.locator("#stale")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("command", "charts", "text"),
+    [
+        (["forecast", "--plot"], 1, "Chance of missing target 100%"),
+        (["backtest", "--origins", "2024-01-30,2024-02-03", "--language", "ZH", "--report"], 7, "持续性预报"),
+    ],
+)
+def test_a_command_writes_its_charts_to_one_file(page, home, command, charts, text):
+    values = [2.5 + 0.01 * (day % 3) for day in range(40)]
+    home.daily(values, station=SPILLING).to_csv("river.csv", index=False)
+    arguments = [*command, "charts.html", "river.csv", "--horizon", "3"]
+    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    page.set_viewport_size(PHONE)
+    page.goto((home.folder / "charts.html").as_uri())
+    expect(page.locator("h2 bdi")).to_have_text(SPILLING)
+    expect(page.locator("main")).to_contain_text(text)
+    expect(page.locator(".plot")).to_have_count(charts)
+    page.locator(".plot").first.hover()
+    expect(page.locator(".readout").first).to_be_visible()
+    assert fits(page)
