@@ -14,7 +14,8 @@ from forecasters import Task, options_parser
 from forecasting import blending, intervals
 from forecasting.backtest import replay
 from forecasting.features import design, track
-from forecasting.models import MEMBERS, emd_lssvm, mksvr, problem
+from forecasting.models import emd_lssvm, mksvr, problem
+from forecasting.models.members import MEMBERS
 from forecasting.settings import ForecastSettings
 from forecasting.workers import local_pool
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from forecasting.arrays import Floats
 from forecasting.intervals import plain_spread
-from forecasting.models import MEMBERS, pooled_network
+from forecasting.models import pooled_network
+from forecasting.models.members import MEMBERS
 from forecasting.models.problem import Arrays, CannotFitError, Problem
 from forecasting.parameters import Parameter
 from forecasting.settings import ENSEMBLE, ForecastSettings

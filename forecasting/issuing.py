@@ -9,7 +9,7 @@ from forecasting.ensemble import ask_members, family, weights_for
 from forecasting.features.design import Design, station_designs
 from forecasting.forecasts import Forecast, Outlook
 from forecasting.history import History
-from forecasting.models import MEMBERS
+from forecasting.models.members import MEMBERS
 from forecasting.models.problem import Problem
 from forecasting.settings import ENSEMBLE, FRESH_STEPS
 from forecasting.tuned import Tuned
@@ -56,5 +56,5 @@ def _forecasts(design: Design, tuned: Tuned, origin: int) -> Iterator[Forecast]:
         changes = np.sort(median[:, None] + spread * factors)[age : age + settings.horizon]
         yield Forecast(
             series.key, design.step, origin, model, design.values(design.last, changes),
-            design.track.first, len(series.steps), fitted_with, fallback, reason,
+            design.track.first, len(series.steps), fitted_with, fallback, reason, series,
         )  # fmt: skip

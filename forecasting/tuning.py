@@ -22,7 +22,7 @@ from forecasting.ensemble import (
 from forecasting.features.design import Design, station_designs
 from forecasting.history import History
 from forecasting.intervals import calibrate
-from forecasting.models import MEMBERS
+from forecasting.models.members import MEMBERS
 from forecasting.models.problem import Arrays, Problem
 from forecasting.settings import ENSEMBLE, ForecastSettings
 from forecasting.steps import YEAR

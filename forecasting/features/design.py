@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from forecasting.arrays import Floats, Ints
 from forecasting.features import drivers, inputs
+from forecasting.features.filters import changes_ahead
 from forecasting.features.seasons import daily_curves
 from forecasting.features.track import Track, follow
 from forecasting.flags import untrainable
@@ -43,18 +45,19 @@ class Design:
         """What followed each row, a column for each lead; NaN in gaps and after row `until`."""
         known = np.full(len(self.track.level) + self.leads, np.nan)
         known[: until + 1] = np.where(self.track.observed, self.track.level, np.nan)[: until + 1]
-        return self._ahead(known, rows).clip(-LARGEST_CHANGE, LARGEST_CHANGE)
+        return changes_ahead(known[None], rows, self.track.scale, self.leads, LARGEST_CHANGE)[:, 0]
 
     def shapes(self, rows: Ints) -> Floats:
         """The changes that each of the curves foretells, as (row, curve, lead)."""
-        shapes = np.stack([self._ahead(curve, rows) for curve in self.curves], axis=1)
-        return shapes.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+        return changes_ahead(self.curves, rows, self.track.scale, self.leads, LARGEST_FEATURE)
 
     def recent(self, rows: Ints, length: int) -> Floats:
         """The last `length` levels up to each row, less the yearly profile, as changes from that row."""
         anomaly = self.track.level - self.track.profiles[0, : self.last + 1]
         padded = np.concatenate([np.full(length - 1, anomaly[0]), anomaly])
-        return np.asarray((_windows(padded, length)[rows] - anomaly[rows, None]) / self.track.scale[rows, None])
+        return np.asarray(
+            (sliding_window_view(padded, length)[rows] - anomaly[rows, None]) / self.track.scale[rows, None]
+        )
 
     def importance(self, rows: Ints) -> Floats:
         """Weights of mean 1. Errors count in the parameter's own unit, so restless and high spells weigh more."""
@@ -121,10 +124,6 @@ class Design:
             blocks.append(_table(inputs.harmonics(self.track, self.step)))
         return np.hstack([block[rows] for block in blocks])
 
-    def _ahead(self, path: Floats, rows: Ints) -> Floats:
-        later = _windows(path, self.leads + 1)[rows, 1:]
-        return np.asarray((later - path[rows, None]) / self.track.scale[rows, None], dtype=np.float32)
-
 
 def station_designs(station: Sequence[Series], step: Step, end: int, settings: ForecastSettings) -> Iterator[Design]:
     """A design for each target series that has a value in the window that ends at step `end`."""
@@ -148,8 +147,3 @@ def _table(*blocks: Floats) -> Floats:
     """Blocks with a row for each feature, as one table with a row for each step."""
     stacked = np.concatenate(blocks, dtype=np.float32)
     return np.ascontiguousarray(stacked.clip(-LARGEST_FEATURE, LARGEST_FEATURE, out=stacked).T)
-
-
-def _windows(values: Floats, length: int) -> Floats:
-    """As NumPy's sliding_window_view of a contiguous vector, at a twentieth of its overhead."""
-    return np.ndarray((len(values) - length + 1, length), values.dtype, values, strides=values.strides * 2)

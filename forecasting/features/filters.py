@@ -1,8 +1,8 @@
-"""Running statistics. Each output depends only on the inputs up to its own position, and skips NaN."""
+"""Compiled passes over a series. A moving statistic skips NaN, and depends on no later value."""
 
 import numpy as np
 
-from forecasting.arrays import Floats
+from forecasting.arrays import Floats, Ints
 from forecasting.compiling import compiled
 
 
@@ -25,6 +25,15 @@ def repeat_cycle(values: Floats, period: float, span: float, ahead: int) -> Floa
     out = np.zeros((2, len(values) + ahead))
     _repeat_cycle(values, float(period), float(span), out)
     return np.asarray(out[0])
+
+
+def changes_ahead(paths: Floats, rows: Ints, scale: Floats, leads: int, largest: float) -> Floats:
+    """How each path moves on from each row, in the row's scale, as (row, path, lead). NaN stays NaN."""
+    if len(rows) and not 0 <= rows.min() <= rows.max() < paths.shape[1] - leads:
+        raise IndexError("a row lies outside the paths")
+    out = np.empty((len(rows), len(paths), leads), np.float32)
+    _changes_ahead(np.ascontiguousarray(paths), np.ascontiguousarray(rows), scale, float(largest), out)
+    return out
 
 
 def lagged(values: Floats, lag: int) -> Floats:
@@ -78,6 +87,17 @@ def _moving_quantiles(values: Floats, levels: Floats, work: Floats, out: Floats)
             for row in range(len(levels)):
                 position = levels[row] * (size - 1)
                 out[row, t] = (ordered[int(position)] + ordered[int(position + 0.999)]) / 2
+
+
+@compiled
+def _changes_ahead(paths: Floats, rows: Ints, scale: Floats, largest: float, out: Floats) -> None:
+    for index, row in enumerate(rows):
+        unit = 1 / scale[row]
+        for path in range(len(paths)):
+            start, later, changes = paths[path, row], paths[path, row + 1 :], out[index, path]
+            for lead in range(len(changes)):
+                change = (later[lead] - start) * unit
+                changes[lead] = largest if change > largest else -largest if change < -largest else change
 
 
 @compiled

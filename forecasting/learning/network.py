@@ -52,6 +52,13 @@ def quantiles(weights: Mapping[str, Floats], inputs: Floats, shapes: Floats) -> 
     return _forward(weights, inputs, shapes, None)[2]
 
 
+def one_quantile(weights: Mapping[str, Floats], inputs: Floats, shapes: Floats, index: int) -> Floats:
+    """(row, lead), at a fraction of the cost of them all."""
+    part = slice(index * shapes.shape[2], (index + 1) * shapes.shape[2])
+    narrowed = {**weights, "output": weights["output"][:, part], "output_bias": weights["output_bias"][part]}
+    return quantiles(narrowed, inputs, shapes)[:, 0]
+
+
 def train(start: Weights, examples: Examples, levels: Floats, steps: int, seed: int) -> Weights:
     """AdamW, with a rate that falls to zero."""
     random = np.random.default_rng(seed)
@@ -88,8 +95,8 @@ def _forward(
         first *= kept
     second = np.maximum(first @ weights["second"] + weights["second_bias"], 0)
     # The network says how far to trust each seasonal or tidal curve; it need not learn to draw them.
-    trust = (second @ weights["gate"])[:, :, None] + weights["gate_bias"]
-    centre = inputs @ weights["direct"] + np.einsum("rcl,rcl->rl", trust, shapes)
+    centre = inputs @ weights["direct"] + np.einsum("cl,rcl->rl", weights["gate_bias"], shapes)
+    centre += np.einsum("rc,rcl->rl", second @ weights["gate"], shapes)
     outputs = (second @ weights["output"] + weights["output_bias"]).reshape(len(inputs), -1, centre.shape[1])
     outputs += centre[:, None]
     return first, second, outputs

@@ -38,10 +38,10 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
 
 
 def forecast(problem: Problem, arrays: Arrays) -> Floats:
-    def pooled(rows: Ints) -> Floats:
+    def pooled(rows: Ints, shapes: Floats) -> Floats:
         inputs = pool.inputs(problem.design, rows, arrays)
         features = np.hstack([rbf(np.arcsinh(inputs), arrays["landmarks"], float(arrays["gamma"])), inputs])
-        return np.asarray(predict(features, arrays["coefficients"]) + arrays["trust"] @ problem.design.shapes(rows))
+        return np.asarray(predict(features, arrays["coefficients"]) + arrays["trust"] @ shapes)
 
     return problem.localise(pooled)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from forecasting.arrays import Floats, Ints
-from forecasting.features.design import Design
 from forecasting.forecasts import LEVELS
 from forecasting.learning import network
 from forecasting.models import pool
@@ -42,15 +41,16 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
 
 
 def forecast(problem: Problem, arrays: Arrays) -> Floats:
-    return problem.localise(lambda rows: _quantiles(problem.design, rows, arrays)[:, MEDIAN] * arrays["size"])
+    def pooled(rows: Ints, shapes: Floats) -> Floats:
+        inputs = pool.inputs(problem.design, rows, arrays)
+        return np.asarray(network.one_quantile(arrays, inputs, shapes / arrays["size"], MEDIAN) * arrays["size"])
+
+    return problem.localise(pooled)
 
 
 def spread(problem: Problem, arrays: Arrays, plain: Floats) -> Floats:
     """Each quantile's distance from the median, as (origin, lead, level); nearer `plain` the less was learnt from."""
-    quantiles = np.sort(_quantiles(problem.design, problem.origins, arrays), axis=1) * arrays["size"]
+    inputs, shapes = pool.inputs(problem.design, problem.origins, arrays), problem.design.shapes(problem.origins)
+    quantiles = np.sort(network.quantiles(arrays, inputs, shapes / arrays["size"]), axis=1) * arrays["size"]
     trust = arrays["rows"] / (arrays["rows"] + HALF_TRUST_ROWS)
     return np.asarray(trust * (quantiles - quantiles[:, MEDIAN, None]).transpose(0, 2, 1) + (1 - trust) * plain)
-
-
-def _quantiles(design: Design, rows: Ints, arrays: Arrays) -> Floats:
-    return network.quantiles(arrays, pool.inputs(design, rows, arrays), design.shapes(rows) / arrays["size"])

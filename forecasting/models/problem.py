@@ -12,7 +12,7 @@ from forecasting.learning.lssvm import Primal, fit_robustly, predict
 from forecasting.settings import ForecastSettings
 
 LOCAL_PENALTY = 300
-LOCAL_ROWS = 3000
+LOCAL_ROWS = 1200
 FEWEST_LOCAL_ROWS = 60
 
 Arrays = Mapping[str, Floats]
@@ -48,22 +48,26 @@ class Problem:
         ages = np.arange(most) + (count - most) * np.linspace(0, 1, most) ** 2
         return np.asarray(self.rows[count - 1 - ages[::-1].astype(int)])
 
-    def localise(self, pooled: Callable[[Ints], Floats]) -> Floats:
-        """A pooled model's forecast, corrected by a linear LSSVM on what it gets wrong at this series."""
+    def localise(self, pooled: Callable[[Ints, Floats], Floats]) -> Floats:
+        """A pooled model's forecast, corrected by a linear LSSVM on what it gets wrong at this series.
+
+        `pooled` takes rows and their shapes. All pooled models share one factorisation.
+        """
         if len(self.rows) < FEWEST_LOCAL_ROWS:
-            return pooled(self.origins)
-        rows, changes, system, at_origins = self._local
-        forecasts = pooled(np.concatenate([rows, self.origins]))
-        coefficients = fit_robustly(system, changes - forecasts[: len(rows)], rounds=2)
-        return forecasts[len(rows) :] + predict(at_origins, coefficients)
+            return pooled(self.origins, self.design.shapes(self.origins))
+        rows, shapes, changes, system, at_origins = self._local
+        forecasts, size = pooled(rows, shapes), len(changes)
+        return forecasts[size:] + predict(at_origins, fit_robustly(system, changes - forecasts[:size], rounds=2))
 
     @cached_property
-    def _local(self) -> tuple[Ints, Floats, Primal, Floats]:
+    def _local(self) -> tuple[Ints, Floats, Floats, Primal, Floats]:
         design, rows = self.design, self.sample(LOCAL_ROWS, FEWEST_LOCAL_ROWS)
-        features = design.local_features(np.concatenate([rows, self.origins]))
+        both = np.concatenate([rows, self.origins])
+        features = design.local_features(both)
         features -= features[: len(rows)].mean(axis=0)
-        system = Primal(features[: len(rows)], design.importance(rows), LOCAL_PENALTY, LOCAL_PENALTY)
-        return rows, design.changes(rows, self.until), system, features[len(rows) :]
+        penalty = LOCAL_PENALTY * len(rows) / len(self.rows)  # each sampled row stands for several
+        system = Primal(features[: len(rows)], design.importance(rows), penalty, penalty)
+        return both, design.shapes(both), design.changes(rows, self.until), system, features[len(rows) :]
 
 
 @dataclass(frozen=True)
