@@ -21,7 +21,7 @@ from forecasting.errors import InputError
 from forecasting.grading.objectives import Objective, build_objective
 from forecasting.grading.standards import Band
 from forecasting.parameters import Parameter, catalogue
-from forecasting.settings import MODELS, ForecastSettings
+from forecasting.settings import COMPARISONS, MODELS, ForecastSettings
 from forecasting.steps import Step
 
 
@@ -80,7 +80,7 @@ def html_language(path: Path | None, language: str) -> Words:
 
 
 def chosen_models(models: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(choose(name, MODELS, "a model") for name in listed(models))) or MODELS
+    return tuple(dict.fromkeys(choose(name, (*MODELS, *COMPARISONS), "a model") for name in listed(models))) or MODELS
 
 
 def forecast_settings(

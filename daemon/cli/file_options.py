@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forecasting.settings import MAX_HORIZON, MAX_WINDOW, MIN_WINDOW, MODELS
+from forecasting.settings import COMPARISONS, MAX_HORIZON, MAX_WINDOW, MIN_WINDOW, MODELS
 
 
 def _option(text: str, metavar: str, panel: str | None = None, **limits: Any) -> Any:
@@ -26,8 +26,14 @@ Horizon = Annotated[
 ]
 Window = Annotated[int | None, _option("Steps to train on, at most.", "N", "Models", min=MIN_WINDOW, max=MAX_WINDOW)]
 Parameters = Annotated[str | None, _option("Forecast only these. The rest serve as drivers.", "P,Q", "Models")]
-Models = Annotated[str | None, _option(f"Any of {', '.join(MODELS)}. Otherwise all.", "M,N", "Models")]
+Models = Annotated[
+    str | None,
+    _option(f"Any of {', '.join(MODELS)}. Otherwise all. For comparison: {', '.join(COMPARISONS)}.", "M,N", "Models"),
+]
 Decomposer = Annotated[str, _option("The EMD to use: compiled or pyemd.", "NAME", "Models")]
+Drivers = Annotated[
+    Path | None, _option("A what-if run: future rain, pumping and so on.", "FILE", "Models", readable=False)
+]
 
 StandardName = Annotated[str, _option("gb3838, gb14848, gb14848-1993, none, or a .toml file.", "NAME", "Grading")]
 WaterBody = Annotated[str | None, _option("river (the default) or lake, for gb3838.", "KIND", "Grading")]
@@ -35,4 +41,5 @@ Target = Annotated[str | None, _option("The grade to be met. Otherwise the stand
 Limits = Annotated[
     list[str] | None, _option('A plain limit, such as "groundwater_level>=412.5". Repeatable.', "LIMIT", "Grading")
 ]
+Indices = Annotated[str | None, _option("Also forecast any of f, fuzzy, tli, ccme.", "I,J", "Grading")]
 Include = Annotated[str | None, _option("Also grade these, such as total_nitrogen in a lake.", "P,Q", "Grading")]

@@ -1,5 +1,116 @@
-from daemon.service import Service, Tally
+"""The derive job: composite indices and soft-sensor estimates, stored as series like any other."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection
+
+from daemon.cycle import soft_sensors
+from daemon.cycle.windows import Site, load_sites, readings_frame
+from daemon.ingest.intake import Arrival, take
+from daemon.network import Objectives
+from daemon.service import RETRY_SECONDS, Service, Tally
+from daemon.settings.derived import SOURCE
+from forecasting.papers.index_series import CCME_MONTHS, INDICES, applies, companions, index_readings, is_computed
+from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
+from forecasting.soft_sensor.samples import ESTIMATED, REACH, sample_table
+from forecasting.soft_sensor.sensor import Sensor
+from forecasting.steps import DAY, STEPS
+from storage import agenda, derivations, jobs, readings, stations
+from storage.agenda import Due, Task
+
+STATIONS_AT_ONCE = 16
+APPLIED = "derived_applied"
+WITHDRAWN = "withdrawn"  # the flag of a derived value whose readings are gone, or that a measurement has replaced
 
 
 def derive(service: Service, tally: Tally) -> None:
-    pass
+    settings, now = service.settings, service.clock.now()
+    if not settings.derived.wanted:
+        return
+    sensors = soft_sensors.current_sensors(service, now)
+    recipe = _digest(settings.derived, settings.grading, settings.stations, sorted(sensors))
+    with service.database.read() as connection:
+        changed = jobs.fact(connection, APPLIED) != recipe
+    if changed:
+        with service.database.write() as connection:
+            agenda.call(connection, Task.DERIVE, [station.id for station in stations.load(connection)])
+            jobs.set_fact(connection, APPLIED, recipe)
+    with service.database.read() as connection:
+        due = agenda.due(connection, Task.DERIVE, now)
+    for batch in service.batches(due, STATIONS_AT_ONCE):
+        _derive_batch(service, batch, sensors, recipe, now, tally)
+        tally.done += len(batch)
+
+
+def _digest(*things: object) -> str:
+    return hashlib.sha256(repr(things).encode()).hexdigest()
+
+
+def _derive_batch(
+    service: Service, batch: Sequence[Due], sensors: Mapping[str, Sensor], recipe: str, now: int, tally: Tally
+) -> None:
+    ids, objectives, frames, done = [entry.station_id for entry in batch], Objectives(service.settings), [], []
+    with service.database.read() as connection:
+        sites, seen = load_sites(connection, ids), derivations.last_import(connection)
+        upcoming = readings.next_times(connection, ids, now)
+        for station_id, since in derivations.stale_from(connection, list(sites), recipe, SOURCE).items():
+            with tally.isolating(sites[station_id].name):
+                frames += _station_rows(service, connection, sites[station_id], objectives, sensors, since, now)
+                done.append(station_id)
+    if frames := [frame for frame in frames if len(frame)]:
+        # In the export's form, so that they get the same record of imports and revisions as any reading.
+        text = pd.concat(frames)[READING_COLUMNS].to_csv(index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
+        take(service.database, service.settings, Arrival(text.encode(), "derived series", SOURCE, routine=True), now)
+    with service.database.write() as connection:
+        still = {entry for entry in agenda.due(connection, Task.DERIVE, now) if entry.station_id in done}
+        derivations.advance(connection, [entry.station_id for entry in batch if entry in still], recipe, seen, now)
+        again = {e: upcoming.get(e.station_id) if e.station_id in done else now + RETRY_SECONDS for e in batch}
+        agenda.settle(connection, Task.DERIVE, again)
+
+
+def _station_rows(
+    service: Service,
+    connection: Connection,
+    site: Site,
+    objectives: Objectives,
+    sensors: Mapping[str, Sensor],
+    since: int,
+    now: int,
+) -> list[pd.DataFrame]:
+    """A station's derived readings from a time on, and the stored ones that no longer follow from its measurements."""
+    wanted, parameters = service.settings.derived, service.settings.catalogue
+    if not site.series:
+        return []
+    since = max(since, min(each.first_time for each in site.series.values()))
+    month = STEPS["1mo"]
+    starts = {"ccme": month.start(month.index(readings.to_times([since]), site.zone)[0], site.zone).timestamp()}
+    reach = (CCME_MONTHS + 1) * 31 * DAY if "ccme" in wanted.indices else REACH
+    rows = readings.between(connection, [each.id for each in site.series.values()], since - reach, now)
+    frame = readings_frame([site], rows)
+    computed = np.isin(rows["series_id"], [each.id for key, each in site.series.items() if is_computed(*key[1:])])
+    measured, stored = frame[~computed], frame[computed & (rows["flag"] == "")]
+
+    found = []
+    reported = {site.name: [key.parameter for key in site.series]}
+    for name in wanted.indices:
+        objective = objectives.of(site.station)
+        if applies(name, objective):
+            own = index_readings(measured, name, objective, {site.name: site.zone}, parameters, reported)
+            found.append((own, [INDICES[each].parameter for each in companions(name)], "", starts.get(name, since)))
+    table = sample_table(measured, parameters) if sensors else pd.DataFrame()
+    for target, sensor in sensors.items():
+        own = soft_sensors.estimate_readings(table, target, wanted.estimates[target], sensor, {site.station.id: site})
+        own["value"] = own["value"].clip(parameters[target].low, parameters[target].high)
+        found.append(
+            (own.assign(parameter=target, channel=ESTIMATED, censored="", flag=""), [target], ESTIMATED, since)
+        )
+
+    frames = []
+    for own, names, channel, start in found:
+        old = stored[stored["parameter"].isin(names) & (stored["channel"] == channel)].assign(flag=WITHDRAWN)
+        both = pd.concat([own, old]).drop_duplicates([*SERIES_COLUMNS, "time"])
+        frames.append(both[readings.to_seconds(both["time"]) >= start])
+    return frames

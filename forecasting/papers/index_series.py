@@ -17,6 +17,7 @@ from forecasting.soft_sensor.samples import ESTIMATED, fill_from_neighbours, sam
 from forecasting.steps import STEPS
 
 CCME_MONTHS = 12
+F_CLASSES = 5
 CLASSES = np.array(["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"], dtype=object)
 TROPHIC_ITEMS = ("chlorophyll_a", "total_phosphorus", "total_nitrogen", "secchi_depth", "permanganate_index")
 
@@ -40,6 +41,16 @@ def is_computed(parameter: str, channel: str) -> bool:
     return parameter in _NAMES or channel == ESTIMATED
 
 
+def companions(name: str) -> tuple[str, ...]:
+    """F brings the fuzzy evaluation with it, which is read beside it."""
+    return ("f", "fuzzy") if name == "f" else (name,)
+
+
+def applies(name: str, objective: Objective) -> bool:
+    """F scores the five classes of groundwater, so the rivers of a mixed network have none."""
+    return name != "f" or len(objective.grades) == F_CLASSES
+
+
 def bands(parameter: str, values: Floats) -> np.ndarray:
     """The name of each value's band; "" for NaN, and for a parameter that is no index."""
     values = np.asarray(values, dtype=float)
@@ -59,7 +70,7 @@ def index_readings(
     parameters: Catalogue | None = None,
     reported: Mapping[str, Collection[str]] | None = None,
 ) -> pd.DataFrame:
-    """One index, from measurements alone. F brings the fuzzy evaluation with it, which is read beside it.
+    """One index, from measurements alone.
 
     An index of a few items is another quantity, so a sample needs more than half of those that its station reports:
     in these readings, or as `reported` says.
@@ -75,7 +86,7 @@ def index_readings(
             counts = {station: len({*own} & {*items}) for station, own in reported.items()}
             usual[:] = [counts[station] for station in table.index.get_level_values("station")]
         table = table[2 * table.count(axis=1) > usual]
-        found = {each: _of_samples(table, each, objective) for each in (("f", "fuzzy") if name == "f" else (name,))}
+        found = {each: _of_samples(table, each, objective) for each in companions(name)}
     frames = [
         values.dropna().round(4).rename("value").reset_index().assign(parameter=INDICES[each].parameter)
         for each, values in found.items()

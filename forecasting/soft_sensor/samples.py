@@ -1,12 +1,13 @@
 """Readings as a table of samples: a row for each station and time, and a column for each parameter."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from forecasting.grading.indices import sample_values
 from forecasting.parameters import Catalogue
+from forecasting.soft_sensor.encoding import Samples
 from forecasting.steps import DAY
 
 ESTIMATED = "estimated"  # the channel of estimates
@@ -34,3 +35,21 @@ def fill_from_neighbours(table: pd.DataFrame, columns: Collection[str], later: b
             values = values.fillna(table[name].bfill().where((moments.bfill() - clock <= REACH).to_numpy()))
         filled[name] = values
     return filled
+
+
+def input_table(table: pd.DataFrame, target: str, inputs: Sequence[str]) -> pd.DataFrame:
+    """An estimate sees no later input. A row to learn from may, since a laboratory's date often has no hour."""
+    table = table.reindex(columns=[target, *inputs])
+    earlier, either = (fill_from_neighbours(table, inputs, later) for later in (False, True))
+    return earlier.where(table[target].isna(), either, axis=0)
+
+
+def to_samples(
+    table: pd.DataFrame, target: str, inputs: Sequence[str], ids: Mapping[str, int] | None = None
+) -> Samples:
+    """A sensor that outlives its table needs lasting `ids` for the stations."""
+    codes, names = pd.factorize(table.index.get_level_values("station"))
+    if ids is not None:
+        codes = np.array([ids[name] for name in names], dtype=int)[codes]
+    seconds = table.index.get_level_values("time").to_numpy("datetime64[s]").astype(np.int64)
+    return Samples(table[list(inputs)].to_numpy(dtype=float), table[target].to_numpy(dtype=float), codes, seconds)

@@ -51,17 +51,18 @@ class Sensor:
         return np.asarray((samples.inputs < self.lows) | (samples.inputs > self.highs))
 
 
-def learnable(samples: Samples, target: str, inputs: Sequence[str]) -> Samples:
+def learnable(samples: Samples, target: str, inputs: Sequence[str]) -> Ints:
     """The rows to learn from, in order of time, or an error that says why they will not do."""
     if len(inputs) > MOST_INPUTS:
         raise InputError(f"{len(inputs)} inputs, and the limit is {MOST_INPUTS}. Name fewer.")
-    known = samples[np.isfinite(samples.target) & np.isfinite(samples.inputs).any(axis=1)]
+    rows = np.flatnonzero(np.isfinite(samples.target) & np.isfinite(samples.inputs).any(axis=1))
+    known = samples[rows]
     if len(known) < FEWEST_ROWS:
         raise InputError(f"too few rows: {len(known)} have {target} and an input, and it needs {FEWEST_ROWS}.")
     for name, column in zip((target, *inputs), (known.target, *known.inputs.T), strict=True):
         if fault := why_useless(column, target):
             raise InputError(f"{name} {fault}, so there is nothing to learn from it.")
-    return known if known.seconds is None else known[np.argsort(known.seconds, kind="stable")]
+    return rows if known.seconds is None else rows[np.argsort(known.seconds, kind="stable")]
 
 
 def why_useless(column: Floats, target: str) -> str:

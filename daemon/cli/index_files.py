@@ -1,0 +1,61 @@
+"""`--index` of `forecast` and `backtest`: composite indices as further series of a file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from daemon.cli.file_commands import Loaded, choose, listed, objective_for
+from daemon.cli.output import text_table
+from daemon.ingest.formats.frames import categorical
+from forecasting.errors import InputError
+from forecasting.forecasts import Forecast
+from forecasting.grading.objectives import Objective
+from forecasting.papers.index_series import INDICES, bands, index_readings
+from forecasting.readings import SERIES_COLUMNS
+from forecasting.rows import forecast_rows
+
+
+def with_indices(
+    file: Loaded,
+    typed: str | None,
+    standard: str,
+    water_body: str | None,
+    target: str | None,
+    limits: list[str] | None,
+    include: str | None,
+) -> tuple[Loaded, Objective]:
+    """The file with its indices, and its objective, whose plain limits may name them."""
+    if names := [choose(name, INDICES, "an index") for name in listed(typed)]:
+        # The CCME index counts the measurements that break a limit, but cannot count itself.
+        own = [limit for limit in limits or () if not any(i.parameter in limit.lower() for i in INDICES.values())]
+        file = _extended(file, names, objective_for(file, standard, water_body, target, own, include))
+    return file, objective_for(file, standard, water_body, target, limits, include)
+
+
+def _extended(file: Loaded, names: list[str], objective: Objective) -> Loaded:
+    readings = file.readings
+    for name in names:
+        found = index_readings(file.readings, name, objective, file.zones)
+        if found.empty:
+            raise InputError(f"{file.path}: no sample has enough of the items of the index {name}.")
+        readings = pd.concat([found, readings]).drop_duplicates([*SERIES_COLUMNS, "time"], keep="last")
+    readings = readings.reset_index(drop=True)
+    for column in (*SERIES_COLUMNS, "censored", "flag"):
+        codes, texts = pd.factorize(readings[column])
+        readings[column] = categorical(codes, list(texts))
+    return replace(file, readings=readings, parameters=sorted(readings["parameter"].unique()))
+
+
+def band_table(forecasts: Sequence[Forecast], file: Loaded) -> str:
+    """The median and band of each index at each lead, side by side; "" if no index was forecast."""
+    names = [index.parameter for index in INDICES.values()]
+    if not (forecasts := [each for each in forecasts if each.key.parameter in names]):
+        return ""
+    medians = forecast_rows(forecasts, file.zones).pivot_table("q50", ["station", "time"], "parameter", observed=True)
+    table = medians.index.to_frame(index=False)
+    for name in filter(medians.__contains__, names):
+        table[name] = np.asarray(medians[name])
+        table[f"{name}_band"] = bands(name, np.asarray(medians[name]))
+    return f"\n\nIndices at every lead\n\n{text_table(table, file.zoneless, digits=3)}"
