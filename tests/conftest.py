@@ -30,6 +30,8 @@ def program():
     """Finds an outside program by name."""
 
     def find(name):
-        return shutil.which(name) or absent(f"{name} is not installed")
+        # Debian keeps servers off an ordinary user's path.
+        folders = [os.environ["PATH"], "/usr/sbin", *sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")))]
+        return shutil.which(name, path=os.pathsep.join(folders)) or absent(f"{name} is not installed")
 
     return find
