@@ -436,6 +436,7 @@ def upgrade() -> None:
         sa.Column("flag", sa.Text(), server_default="", nullable=False),
         sa.Column("import_id", ID, nullable=False),
         sa.Column("sent_flag", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"], name=op.f("fk_readings_import_id")),
         sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_readings_series_id")),
         sa.PrimaryKeyConstraint("series_id", "time", name=op.f("pk_readings")),
         sqlite_with_rowid=False,
