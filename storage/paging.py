@@ -63,21 +63,21 @@ def reading_page(connection: Connection, chosen: Selection) -> Page:
     return _named(connection, _page(rows, chosen))
 
 
-def forecast_page(connection: Connection, chosen: Selection, current: bool, hindcast: bool | None) -> Page:
-    """Those that stand now, or else those whose origins lie between the selection's times."""
+def forecast_page(connection: Connection, chosen: Selection, latest: bool, hindcast: bool | None) -> Page:
+    """Each series' newest, or else those whose origins lie between the selection's times."""
     own = forecasts.c["series_id", "model", "quantiles", "fallback", "reason"]
     base = select(*runs.c["station_id", "origin_time", "id", "step", "lead_times", "hindcast"], *own)
     base = base.select_from(runs.join(forecasts).join(series, series.c.id == forecasts.c.series_id))
     base = base.where(*_given({forecasts.c.model: chosen.model, runs.c.hindcast: hindcast}))
     base = base.where(*_given({series.c.parameter: chosen.parameter, series.c.channel: chosen.channel}))
-    if current:
+    if latest:
         newest = (forecasts.c.step == series.c.step) & (forecasts.c.origin == series.c.last_origin)
-        base = base.where(newest, series.c.not_forecast.is_(None))
+        base = base.where(newest)
 
     def query(first: int) -> Select[Any]:
-        return base if current else base.where(runs.c.origin_time.between(first, chosen.last))
+        return base if latest else base.where(runs.c.origin_time.between(first, chosen.last))
 
-    owner = series.c.station_id if current else runs.c.station_id
+    owner = series.c.station_id if latest else runs.c.station_id
     key = [owner, runs.c.origin_time, runs.c.id, forecasts.c.series_id, forecasts.c.model]
 
     def by_lead() -> Rows:
@@ -88,18 +88,18 @@ def forecast_page(connection: Connection, chosen: Selection, current: bool, hind
     return _named(connection, _page(by_lead(), chosen))
 
 
-def grade_page(connection: Connection, chosen: Selection, current: bool, hindcast: bool | None) -> Page:
+def grade_page(connection: Connection, chosen: Selection, latest: bool, hindcast: bool | None) -> Page:
     table, other = grade_forecasts, grade_forecasts.alias()
     base = select(table, stations.c.name.label("station")).join(stations).where(*_given({table.c.hindcast: hindcast}))
-    if current:
+    if latest:
         newest = select(other.c.origin_time).where(other.c.station_id == stations.c.id)
         newest = newest.order_by(other.c.origin_time.desc()).limit(1)
-        base = base.where(table.c.origin_time == newest.scalar_subquery(), stations.c.p_exceed.is_not(None))
+        base = base.where(table.c.origin_time == newest.scalar_subquery())
 
     def query(first: int) -> Select[Any]:
-        return base if current else base.where(table.c.origin_time.between(first, chosen.last))
+        return base if latest else base.where(table.c.origin_time.between(first, chosen.last))
 
-    key = [stations.c.id if current else table.c.station_id, table.c.origin_time, table.c.step]
+    key = [stations.c.id if latest else table.c.station_id, table.c.origin_time, table.c.step]
 
     def by_lead() -> Rows:
         for place, row in _by_owner(connection, query, key, chosen.station_ids(), chosen, timed=True):

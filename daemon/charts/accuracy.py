@@ -1,8 +1,9 @@
 """Scores as charts: each model against persistence, over time and by lead."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from datetime import tzinfo
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from forecasting.scores import LEAD_GROUPS
 from forecasting.settings import ENSEMBLE, MODELS
 
 NOMINAL_COVERAGE = 0.9
-OTHER_STYLES = 6
+OTHER_STYLES = [f"other{number}" for number in range(6)]
 SCORES = ("mae", "skill", "coverage")
 
 
@@ -42,11 +43,12 @@ def _charts(rows: pd.DataFrame, unit: str, say: Words, title: Callable[[str], st
     models, x = rows["model"].to_numpy(dtype=object), rows["x"].to_numpy(dtype=float)
     order = np.argsort(x, kind="stable")
     own = {model: order[models[order] == model] for model in in_model_order(rows)["model"].unique()}
+    styles = _styles(own)
     levels = {"skill": [Level(say("as_persistence"), 0)], "coverage": [Level(say("aim"), NOMINAL_COVERAGE)]}
     for score in SCORES:
         values = rows[score].to_numpy(dtype=float)
         lines = [
-            Line(say.term("models", model), *with_gaps(x[places], values[places]), _style(model))
+            Line(say.term("models", model), *with_gaps(x[places], values[places]), styles[model])
             for model, places in own.items()
             if (score, model) != ("skill", "persistence")
         ]
@@ -54,8 +56,9 @@ def _charts(rows: pd.DataFrame, unit: str, say: Words, title: Callable[[str], st
         yield Chart(title(score), lines, "" if shares else unit, levels=levels.get(score, ()), shares=shares)
 
 
-def _style(model: str) -> str:
-    """A model looks the same in every chart."""
-    others = [name for name in MODELS if name not in (ENSEMBLE, "persistence")]
-    place = others.index(model) if model in others else len(others)
-    return {ENSEMBLE: "forecast", "persistence": "reference"}.get(model, f"other{place % OTHER_STYLES}")
+def _styles(models: Collection[str]) -> dict[str, str]:
+    """A usual model looks the same in every chart. Any other takes a style that is free, while there is one."""
+    members = [name for name in MODELS if name not in (ENSEMBLE, "persistence")]
+    styles = {ENSEMBLE: "forecast", "persistence": "reference"} | dict(zip(members, cycle(OTHER_STYLES)))
+    free = sorted(OTHER_STYLES, key=lambda style: style in [styles.get(model) for model in models])
+    return styles | dict(zip((model for model in models if model not in styles), cycle(free)))

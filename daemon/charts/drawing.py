@@ -17,6 +17,7 @@ from forecasting.steps import DAY
 
 COLUMNS = 500
 MOST_MARKS = 200
+NARROW_TICKS = 4
 MARKED_POINTS = 16  # a line this short shows its points
 LABELLED_STRIPE = 7  # percent of the height
 
@@ -53,11 +54,12 @@ def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
         caption = f"{say('from_to', **dates)} · {chart.x_title or say.zone(chart.zone)}"
         first, last = (first, last) if last > first else (first - DAY, last + DAY)
         x_ticks = time_ticks(first, last, chart.zone, say)
+    spares = [False] * len(x_ticks) if chart.categories else _spare_ticks([x for x, _ in x_ticks], chart)
     across, down = Scale(first, last), Scale(high, low)
     stripes = [(each, down(min(each.high, high)), down(max(each.low, low))) for each in chart.stripes]
     return {
         "caption": caption,
-        "x_ticks": [(across(x), label) for x, label in x_ticks],
+        "x_ticks": [(across(x), label, spare) for (x, label), spare in zip(x_ticks, spares, strict=True)],
         "y_ticks": [(down(y), label) for y, label in value_ticks(low, high, chart.shares)],
         "stripes": [
             (each.label if bottom - top >= LABELLED_STRIPE else "", each.tone, top, round(bottom - top, 2))
@@ -67,13 +69,22 @@ def lay_out(chart: Chart, say: Words) -> dict[str, Any] | None:
         "levels": [(level.label, down(level.y)) for level in chart.levels],
         "divider": None if chart.divider is None else across(chart.divider),
         "ribbons": [(ribbon.style, _area(ribbon, across, down)) for ribbon in ribbons],
-        "lines": [(line.style, *_strokes(line, across, down)) for line in lines],
+        # The first line is drawn over the later ones, and marks over all.
+        "lines": [
+            (line.style, *_strokes(line, across, down)) for line in sorted(lines, key=lambda line: line.joined)[::-1]
+        ],
         "legend": [
             *dict.fromkeys((line.name, line.style, line.joined, _marked(line)) for line in lines if line.name),
             *dict.fromkeys((ribbon.name, ribbon.style, None, False) for ribbon in ribbons),
         ],
         "readout": _readout(chart, lines, ribbons, across),
     }
+
+
+def _spare_ticks(xs: list[float], chart: Chart) -> list[bool]:
+    """Those that lose their labels in a narrow chart: every other one, and hours rather than dates."""
+    kept = next((n for n, x in enumerate(xs) if local(x, chart.zone).hour == 0), 0)
+    return [len(xs) > NARROW_TICKS and (n - kept) % 2 == 1 for n in range(len(xs))]
 
 
 def _finite(arrays: Iterable[Floats]) -> Floats:

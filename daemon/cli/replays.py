@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
@@ -29,6 +29,8 @@ from forecasting.workers import local_pool
 DIGITS = 10
 REASONS_SHOWN = 8
 
+Replay = Callable[..., Generator[Outlook, None, None]]
+
 
 class Run:
     def __init__(
@@ -49,6 +51,12 @@ class Run:
         self._settings = forecast_settings(horizon, window, self.models, decomposer, wanted)
         self.archive = Archive(file.readings, file.zones, parse_step(step) if step else None, wanted)
         self.grader = Grader(self.archive, objective, self.grading_model)
+        self._replay: Replay = replay
+
+    def assume(self, model: str, source: Replay) -> None:
+        """Take the forecasts of one model from another source than `replay`."""
+        self.models, self.grading_model, self._replay = (model,), model, source
+        self.grader = Grader(self.archive, self._objective, model)
 
     def issue(
         self, rounds: Sequence[Round], output: Path | None, grades_output: Path | None
@@ -60,7 +68,7 @@ class Run:
             values, grades = (path and stack.enter_context(open_output(path)) for path in (output, grades_output))
             total = sum(len(job.stations) for jobs in rounds for job in jobs)
             advance, pool = stack.enter_context(progress("Forecasting", total)), stack.enter_context(local_pool())
-            outlooks = stack.enter_context(closing(replay(self.archive, rounds, self._settings, pool, advance)))
+            outlooks = stack.enter_context(closing(self._replay(self.archive, rounds, self._settings, pool, advance)))
             for number, outlook in enumerate(outlooks):
                 graded = self.grader.grade(outlook)
                 reasons += shortfalls(outlook)

@@ -35,10 +35,11 @@ def backtest(
     target: option.Target = None,
     limit: option.Limits = None,
     include: option.Include = None,
+    index: option.Indices = None,
 ) -> None:
     """Forecast from past origins of a file, and print how each model and the grade warnings did."""
     from daemon.charts.reports import BacktestReport, Source
-    from daemon.cli import file_commands, replays
+    from daemon.cli import file_commands, index_files, replays
     from daemon.cli.output import check_outputs, open_output
     from forecasting.alerts.rules import AlertRules
     from forecasting.backtest import Scorer
@@ -47,7 +48,7 @@ def backtest(
     check_outputs([output, grades_output, report], [file, *file_commands.standard_file(standard)])
     moments = [replays.parse_origin(text) for text in file_commands.listed(origins)]
     loaded = file_commands.load(file, read)
-    objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
+    loaded, objective = index_files.with_indices(loaded, index, standard, water_body, target, limit, include)
     run = replays.Run(loaded, objective, step, horizon, window, parameters, models, decomposer)
     try:
         rounds = run.archive.rounds(moments or run.archive.recent_origins(horizon))

@@ -27,21 +27,31 @@ def forecast(
     parameters: option.Parameters = None,
     models: option.Models = None,
     decomposer: option.Decomposer = "compiled",
+    drivers: option.Drivers = None,
     standard: option.StandardName = "gb3838",
     water_body: option.WaterBody = None,
     target: option.Target = None,
     limit: option.Limits = None,
     include: option.Include = None,
+    index: option.Indices = None,
 ) -> None:
     """Forecast values and grades from the end of a file, each station from its own last step."""
-    from daemon.cli import file_commands, replays
+    from daemon.cli import file_commands, index_files, replays
     from daemon.cli.output import check_outputs, open_output
 
+    if drivers and models:
+        raise InputError("--drivers has a model of its own, what_if. Leave out --models.")
     say = file_commands.html_language(plot, language)
-    check_outputs([output, grades_output, plot], [file, *file_commands.standard_file(standard)])
+    check_outputs(
+        [output, grades_output, plot], [file, *filter(None, [drivers]), *file_commands.standard_file(standard)]
+    )
     loaded = file_commands.load(file, read)
-    objective = file_commands.objective_for(loaded, standard, water_body, target, limit, include)
+    loaded, objective = index_files.with_indices(loaded, index, standard, water_body, target, limit, include)
     run = replays.Run(loaded, objective, step, horizon, window, parameters, models, decomposer)
+    if drivers:
+        from daemon.cli.scenarios import load_scenario
+
+        run.assume("what_if", load_scenario(drivers, loaded, read, horizon).replay)
     if not (jobs := run.archive.last_round()):
         raise InputError(f"{file}: nothing to forecast. A series needs two usable readings, or one and --step.")
     [(outlook, graded)] = run.issue([jobs], output, grades_output)
@@ -55,4 +65,4 @@ def forecast(
         source = Source(file.name, run.archive, objective, loaded.zoneless, say)
         with open_output(plot) as stream:
             stream.write(forecast_html(source, shown, grades, run.grading_model))
-    print(replays.outlook_tables(shown, grades, loaded, objective))
+    print(replays.outlook_tables(shown, grades, loaded, objective) + index_files.band_table(shown, loaded))

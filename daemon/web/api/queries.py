@@ -107,7 +107,7 @@ class Grades(Timed):
     hindcast: Truth | None = Field(None, description="Only those made afterwards, or only those made in time.")
 
     @property
-    def current(self) -> bool:
+    def latest(self) -> bool:
         return self.start is None and self.end is None and not self.hindcast
 
 

@@ -57,16 +57,16 @@ def api_router(database: Database, settings: Settings, clock: Clock) -> APIRoute
 
     @listing("/forecasts", rows.Forecast)
     def list_forecasts(request: Request, query: Annotated[queries.Forecasts, Query()]) -> Response:
-        """The current forecasts or, with start or end, those whose origins lie between."""
+        """The latest forecasts or, with start or end, those whose origins lie between."""
         with database.read() as connection:
-            page = paging.forecast_page(connection, query.selection(connection), query.current, query.hindcast)
+            page = paging.forecast_page(connection, query.selection(connection), query.latest, query.hindcast)
         return _answer(request, query, rows.Forecast, page)
 
     @listing("/grades", rows.Grade)
     def list_grades(request: Request, query: Annotated[queries.Grades, Query()]) -> Response:
-        """The current grade forecasts or, with start or end, those whose origins lie between."""
+        """The latest grade forecasts or, with start or end, those whose origins lie between."""
         with database.read() as connection:
-            page = paging.grade_page(connection, query.selection(connection), query.current, query.hindcast)
+            page = paging.grade_page(connection, query.selection(connection), query.latest, query.hindcast)
             in_use = [objectives.of(station).grades for station in browsing.one_of_each_standard(connection)]
         names = {probability_column(grade): grade for grades in in_use for grade in grades}
         for row in page.rows:

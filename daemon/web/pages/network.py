@@ -35,7 +35,7 @@ def network_page(visit: Visit, search: str, group: str, page: int) -> dict[str, 
     worst = None
     if rows:
         site = load_sites(connection, ids[:1])[ids[0]]
-        if each := leading_series(site, rows[0][0]):
+        if each := leading_series(visit, site, rows[0][0]):
             worst = site.name, outlook(visit, site, each, small=True)
     return {
         "rows": rows,

@@ -43,10 +43,11 @@ class Outlook:
     forecasts: list[Row[Any]]
 
 
-def leading_series(site: Site, standing: Standing) -> StoredSeries | None:
-    """The one that fails now, or else the one that most threatens to."""
+def leading_series(visit: Visit, site: Site, standing: Standing) -> StoredSeries | None:
+    """The one that fails now, or else the one that most threatens to, or else any that is graded."""
     failing = standing.deciding if standing.grade and standing.grade.over else []
-    wanted = [*failing, standing.threat, *standing.deciding]
+    wanted = [*failing, standing.threat, *standing.deciding, *visit.objectives.of(site.station).bands]
+    wanted += visit.settings.catalogue
     return min(
         site.series.values(),
         key=lambda each: ([*wanted, each.parameter].index(each.parameter), each.channel, each.id),

@@ -10,13 +10,14 @@ from daemon.web.pages.visit import Visit
 from forecasting.scores import LEAD_GROUPS
 from forecasting.settings import ENSEMBLE, MODELS
 from forecasting.steps import DAY
-from storage import browsing
+from storage import browsing, periods
 from storage.series import StoredSeries
 from storage.stations import Station
 
 ZOOMS = (1, 6, 36)
 SMALL_CHARTS = 12  # further series are listed by name
 ALERTS_SHOWN = 20
+PERIODS_SHOWN = 5
 
 
 def station_page(visit: Visit, station: Station, parameter: str, channel: str, zoom: int, lead: int) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def station_page(visit: Visit, station: Station, parameter: str, channel: str, z
         "main": None,
     }
     asked = (each for each in site.series.values() if (each.parameter, each.channel) == (parameter, channel))
-    if not (chosen := next(asked, None) or leading_series(site, standing)):
+    if not (chosen := next(asked, None) or leading_series(visit, site, standing)):
         return content
     places = {name: place for place, name in enumerate(visit.settings.catalogue)}
 
@@ -43,6 +44,7 @@ def station_page(visit: Visit, station: Station, parameter: str, channel: str, z
     runs = {row.model: row for row in main.forecasts}
     weights = runs[ENSEMBLE].settings if ENSEMBLE in runs else {}
     horizon = max((len(row.lead_times) for row in runs.values()), default=step_of(chosen).horizon)
+    declared = periods.load(visit.connection, [station.id])
     return content | {
         "main": main,
         "zoom": zoom,
@@ -50,6 +52,7 @@ def station_page(visit: Visit, station: Station, parameter: str, channel: str, z
         "lead": lead,
         "leads": sorted({1, *(first - 1 for first in LEAD_GROUPS.values() if 1 < first <= horizon), horizon}),
         "hindsight": hindsight(visit, site, chosen, lead),
+        "periods": [each for each in declared if each.concerns(chosen.parameter, chosen.channel)][-PERIODS_SHOWN:],
         "runs": runs,
         "weights": weights,
         # A member of the blend ran even if its own forecast is not kept.

@@ -94,4 +94,4 @@ def test_each_language_says_everything_that_english_does(code):
 
 
 def test_a_model_s_reason_is_translated_with_its_numbers():
-    assert words("zh").reason("only 5 steps to train on, and it needs 24") == "仅有 5 步可供训练，至少需要 24 步"
+    assert words("zh").reason("only 5 values, and it needs 24") == "仅有 5 个数据，至少需要 24 个"

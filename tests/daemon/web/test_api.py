@@ -29,7 +29,7 @@ def test_readings_run_from_start_up_to_end_and_never_past_now(serve):
     assert items(client, "readings", **series)[-1]["time"] == "2024-03-01T00:00:00Z"
 
 
-def test_forecasts_are_the_current_ones_unless_origins_are_asked_for(serve):
+def test_forecasts_are_the_latest_ones_unless_origins_are_asked_for(serve):
     client, series = serve(), {"station": 'a"b/c', "parameter": "ammonia_nitrogen"}
     current = items(client, "forecasts", **series)
     assert [(row["lead"], row["time"], row["model"]) for row in current] == [
@@ -37,7 +37,7 @@ def test_forecasts_are_the_current_ones_unless_origins_are_asked_for(serve):
     ]
     assert [row["q50"] for row in current] == pytest.approx([0.7] * 3, abs=0.05)
     assert len({row["origin"] for row in items(client, "forecasts", **series, hindcast="true")}) == 4
-    assert items(client, "forecasts", station="东湖 50%") == []  # it fell silent
+    assert {row["origin"] for row in items(client, "forecasts", station="东湖 50%")} == {"2024-02-18T16:00:00Z"}
 
 
 def test_a_grade_forecast_gives_each_grade_a_chance(serve):
