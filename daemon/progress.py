@@ -48,3 +48,17 @@ def idle_seconds() -> dict[str, float]:
     """For each job of the running daemon, how long its lane has not advanced."""
     now = time.monotonic()
     return {job: max(0, now - lane.advanced) for lane in tuple(_lanes) for job in lane.jobs}
+
+
+class PatientLock:
+    """Waiting for another job is no stall. If that one hangs, its own lane shows it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(timeout=0.1):
+            advance()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()

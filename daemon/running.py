@@ -5,9 +5,13 @@ import logging
 import platform
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from daemon import progress, systemd
 from daemon.clock import Clock, show
 from daemon.cycle.alerting import follow_clock
 from daemon.cycle.watching import wait_for_sources
@@ -16,10 +20,14 @@ from daemon.network import apply_settings
 from daemon.scheduler import Runner, scheduled
 from daemon.service import Service
 from daemon.settings.model import Settings
+from daemon.standby import leading
 from forecasting.errors import InputError
 from forecasting.workers import local_pool
 from storage import jobs
 from storage.database import open_database
+
+if TYPE_CHECKING:
+    from daemon.reloading import Reloads
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +38,9 @@ M_ARENA_MAX = -8  # from glibc's malloc.h
 
 @contextmanager
 def start(settings: Settings, clock: Clock, stopping: threading.Event | None = None) -> Iterator[Service]:
-    """Become the one daemon of the database."""
-    with open_database(settings.database) as database, database.daemon_lock():
+    """Become the one daemon of the database. Raises Stopping if told to stop while waiting for another to go."""
+    stopping = stopping or threading.Event()
+    with open_database(settings.database) as database, leading(database, stopping):
         with database.write() as connection:
             ran_until, now = jobs.fact(connection, jobs.RAN_UNTIL), clock.now()
             if ran_until is not None and ran_until > now:
@@ -46,7 +55,7 @@ def start(settings: Settings, clock: Clock, stopping: threading.Event | None = N
             follow_clock(connection, clock)
         _share_one_heap()
         with local_pool(settings.forecast.workers) as pool:
-            yield Service(database, settings, clock, pool, stopping or threading.Event())
+            yield Service(database, settings, clock, pool, stopping)
 
 
 def _share_one_heap() -> None:
@@ -73,24 +82,48 @@ def run_once(service: Service) -> bool:
     return Runner(service).run() and visited
 
 
-def run_until_stopped(service: Service, watch: Callable[[str], None] = lambda _address: None) -> None:
+def run_until_stopped(
+    service: Service, watch: Callable[[str], None] = lambda _address: None, reloads: "Reloads | None" = None
+) -> None:
     """Serve and run the jobs. `watch` is called several times a second, with the address served."""
     from daemon.web.server import serving  # slow to import, and a single pass does without
 
     _allow_many_connections()
     wait_for_sources(service)
-    with (
-        serving(service.database, service.settings, service.clock) as address,
-        live.listening(service),
-        scheduled(service),
-    ):
-        if as_of := service.clock.as_of:
-            log.info(
-                "The clock is simulated: it starts at %s, at speed %g",
-                show(int(as_of.timestamp())),
-                service.clock.speed,
-            )
-        log.info("Watching %s; the status page is at %s/", service.settings.inbox.folder, address)
+    watchdog, runner, listen = systemd.Watchdog(), None, service.settings.listen
+    if as_of := service.clock.as_of:
+        log.info(
+            "The clock is simulated: it starts at %s, at speed %g", show(int(as_of.timestamp())), service.clock.speed
+        )
+
+    def next_settings(address: str) -> Settings | None:
         while not service.stopping.wait(POLL_SECONDS):
             watch(address)
-        log.info("Stopping")
+            watchdog.tend(progress.idle_seconds(), time.monotonic())
+            if reloads and (accepted := reloads.accepted(service)):
+                return accepted
+        return None
+
+    # The lanes outlast a reload, so that no alert waits for a tuning that began under the old settings.
+    with ExitStack() as lanes:
+        while True:
+            term = replace(service, stopping=threading.Event())
+            served = term.settings.model_copy(update={"listen": listen})
+            with serving(term.database, served, term.clock) as address, live.listening(term):
+                listen = address.removeprefix("http://")  # port 0 stays the one that it became
+                runner = runner or lanes.enter_context(scheduled(term))
+                runner.service = term
+                status = f"Watching {term.settings.inbox.folder}; the status page is at {address}/"
+                log.info("%s", status)
+                systemd.notify(READY=1, STATUS=status)
+                settings = next_settings(address)
+                term.stopping.set()
+                if settings is None:
+                    log.info("Stopping")
+                    systemd.notify(STOPPING=1, STATUS="Stopping")
+                    return
+                systemd.notify(RELOADING=1, STATUS="Reloading")
+            service = replace(service, settings=settings)
+            with service.database.write() as connection:
+                apply_settings(connection, settings)
+            log.info("Reloaded the settings")

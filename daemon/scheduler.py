@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from daemon import progress
 from daemon.cycle.deriving import derive
 from daemon.cycle.flagging import flag
 from daemon.cycle.hindcasting import hindcast
@@ -54,14 +55,19 @@ class Runner:
             return all([self._run(name) for name in names])  # noqa: C419  (a failure must not skip the rest)
         return True
 
+    def tick(self, lane: progress.Lane) -> None:
+        with progress.working_in(lane):
+            self.run(lane.jobs)
+
     def _run(self, name: str) -> bool:
-        self.service.checkpoint()
+        service = self.service  # a reload may replace it, but not within a pass
+        service.checkpoint()
         started, tally, error = time.monotonic(), Tally(), None
         quiet = started < self._quiet_until.get(name, started)
         if quiet and name in self._failing:
             return False
         try:
-            JOBS[name](self.service, tally)
+            JOBS[name](service, tally)
         except Exception as failure:
             # The text of a database error would repeat the statement and its values.
             error = str(failure.orig if isinstance(failure, DBAPIError) else failure)
@@ -89,17 +95,21 @@ class Runner:
 
 
 @contextmanager
-def scheduled(service: Service) -> Iterator[None]:
+def scheduled(service: Service) -> Iterator[Runner]:
     """Run the lanes until the block ends. A tick only asks the database what is due, so a missed one loses nothing."""
-    runner = Runner(service)
+    runner, lanes = Runner(service), [progress.Lane(names) for names in LANES]
+    with service.database.write() as connection:
+        for name in JOBS:  # Prometheus sees a first failure only as a rise from 0
+            jobs.record(connection, name, 0)
     # A tick that finds its lane still busy is ordinary, and APScheduler would warn of each.
     logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
-    for lane in LANES:
-        scheduler.add_job(runner.run, "interval", [lane], seconds=TICK_SECONDS, next_run_time=datetime.now(UTC))
+    for lane in lanes:
+        scheduler.add_job(runner.tick, "interval", [lane], seconds=TICK_SECONDS, next_run_time=datetime.now(UTC))
     scheduler.start()
     try:
-        yield
+        with progress.tracking(lanes):
+            yield runner
     finally:
-        service.stopping.set()
+        runner.service.stopping.set()
         scheduler.shutdown()

@@ -10,7 +10,9 @@ from typing import TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from daemon import progress
 from daemon.clock import Clock
+from daemon.progress import PatientLock
 from daemon.settings.model import Settings
 from storage.database import Database
 
@@ -32,9 +34,11 @@ class Service:
     clock: Clock
     pool: Executor
     stopping: threading.Event = field(default_factory=threading.Event)
-    observing: threading.Lock = field(default_factory=threading.Lock)
+    observing: PatientLock = field(default_factory=PatientLock)
 
     def checkpoint(self) -> None:
+        """Between two pieces of work: the job may be stopped here, and has shown that it is not hung."""
+        progress.advance()
         if self.stopping.is_set():
             raise Stopping
 
@@ -55,6 +59,7 @@ class Tally:
     @contextmanager
     def isolating(self, name: str) -> Iterator[None]:
         """Keep the failure of one station or file from the rest. The database's own is everyone's."""
+        progress.advance()
         try:
             yield
         except SQLAlchemyError:

@@ -1,6 +1,7 @@
-"""Stopping when asked."""
+"""Stopping and reloading when asked."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +16,7 @@ def stop_on_signals() -> Iterator[threading.Event]:
     def stop(*_: object) -> None:
         for number in before:
             signal.signal(number, signal.SIG_DFL)
-        # Not on this thread, which the signal may have interrupted while it held the event's lock.
-        threading.Thread(target=stopping.set).start()
+        _set_from_handler(stopping)
 
     for number in before:
         signal.signal(number, stop)
@@ -25,3 +25,22 @@ def stop_on_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def reload_on_hangup() -> Iterator[threading.Event]:
+    """Each SIGHUP sets the event."""
+    asked = threading.Event()
+    if sys.platform == "win32":
+        yield asked
+        return
+    before = signal.signal(signal.SIGHUP, lambda *_: _set_from_handler(asked))
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+def _set_from_handler(event: threading.Event) -> None:
+    # Not on this thread, which the signal may have interrupted while it held the event's lock.
+    threading.Thread(target=event.set).start()

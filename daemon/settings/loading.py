@@ -11,14 +11,19 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from daemon.settings.model import Settings
+from daemon.settings.secrets import Secret
 from forecasting.errors import InputError
 
 DEFAULT_FILE = Path("limnocast.toml")
+FORMS = 'write it as text, or as { env = "NAME" }, { file = "PATH" } or { credential = "NAME" }'
 OVERRIDES = {"database": "LIMNOCAST_DATABASE", "listen": "LIMNOCAST_LISTEN", "token": "LIMNOCAST_TOKEN"}
 
 
-def load_settings(path: Path | None = None) -> Settings:
-    """Relative paths start from the file's folder; those from the environment start from the working folder."""
+def load_settings(path: Path | None = None, *, serving: bool = False) -> Settings:
+    """Relative paths start from the file's folder; those from the environment start from the working folder.
+
+    A token that is kept elsewhere is read only for `serving`, so other commands run for a user who may not read it.
+    """
     file = path or DEFAULT_FILE
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if path or file.exists() else {}
@@ -29,6 +34,8 @@ def load_settings(path: Path | None = None) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file}: {error}.") from None
     overrides = {key: value for key, name in OVERRIDES.items() if (value := os.environ.get(name))}
+    if isinstance(place := written.get("token"), dict):
+        written["token"] = _token(place, file, wanted=serving and "token" not in overrides)
     try:
         settings = Settings.model_validate(written | overrides, context={"folder": file.parent})
     except InputError as error:
@@ -51,6 +58,16 @@ def load_settings(path: Path | None = None) -> Settings:
         if followed.folder.resolve() == inbox.folder.resolve():
             raise InputError(f"{file}: sources.folders.{name}: this is the inbox, whose files are moved aside.")
     return settings.model_copy(update={"database": database, "inbox": inbox})
+
+
+def _token(place: dict[str, Any], file: Path, *, wanted: bool) -> str | None:
+    try:
+        secret = Secret.model_validate(place, context={"folder": file.parent})
+        return secret.reveal() if wanted else None
+    except ValidationError:
+        raise InputError(f"{file}: token: {FORMS}.") from None
+    except InputError as error:
+        raise InputError(f"{file}: token: {error}") from None
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -1,12 +1,15 @@
 """limnocast run"""
 
+import faulthandler
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from daemon.cli.daemon_commands import Config, database_errors, start_logging
-from daemon.signals import stop_on_signals
+from daemon.signals import reload_on_hangup, stop_on_signals
 from forecasting.errors import InputError
 
 app = typer.Typer()
@@ -29,18 +32,24 @@ def run(
         raise InputError(f"--speed goes with --as-of, and is from 0 to {FASTEST:,}.")
     start = None if as_of is None else _parse_time(as_of)
 
-    with stop_on_signals() as stopping, database_errors():
-        from daemon import running
+    with stop_on_signals() as stopping, reload_on_hangup() as hangup, database_errors():
+        from daemon import running, systemd
         from daemon.clock import Clock
+        from daemon.service import Stopping
         from daemon.settings.loading import load_settings
 
-        settings = load_settings(config)
+        read_settings = partial(load_settings, config, serving=True)
+        settings = read_settings()
         start_logging()
+        systemd.suit_logs_to_journal()
         # A single pass stands still, so that it sees nothing after TIME however long it takes.
         clock = Clock(start, 0 if once else 1 if speed is None else speed)
-        with running.start(settings, clock, stopping) as service:
+        with suppress(Stopping), running.start(settings, clock, stopping) as service:
             if not once:
-                running.run_until_stopped(service)
+                from daemon.reloading import Reloads
+
+                faulthandler.enable(2)  # the watchdog's SIGABRT then logs where each thread stood
+                running.run_until_stopped(service, reloads=Reloads(hangup, read_settings))
             elif not running.run_once(service):
                 raise typer.Exit(1)
 

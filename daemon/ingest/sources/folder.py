@@ -48,6 +48,12 @@ class Follower:
             if self._inlet.stopping.wait(self._source.every_seconds):
                 return
 
+    def probe(self) -> str:
+        files = self._files({})
+        for path, _ in files.values():
+            path.open("rb").close()
+        return f"files in {self._source.folder} that match {self._source.pattern}: {len(files):,}"
+
     def once(self) -> bool:
         saved = {name: Position(**fields) for name, fields in self._inlet.positions().items()}
         try:

@@ -97,14 +97,14 @@ class Inlet:
     def failed(self, cause: str) -> None:
         """The source itself is not working."""
         if cause != self._fault:
-            log.error("%s: %s", self.name, _one_line(cause))
+            log.error("%s: %s", self.name, one_line(cause))
         if self._is_news(cause):
-            self._record(1, failing=True, last_error=_one_line(cause), last_error_at=int(time.time()))
+            self._record(1, failing=True, last_error=one_line(cause), last_error_at=int(time.time()))
 
     def refused(self, cause: str, count: int = 1) -> None:
         """The source works, but was sent something bad."""
-        log.warning("%s: %s", self.name, _one_line(cause))
-        self._record(count, last_error=_one_line(cause), last_error_at=int(time.time()))
+        log.warning("%s: %s", self.name, one_line(cause))
+        self._record(count, last_error=one_line(cause), last_error_at=int(time.time()))
 
     def _is_news(self, fault: str | None) -> bool:
         if fault == self._fault and time.monotonic() < self._written + REPEAT_SECONDS:
@@ -132,6 +132,6 @@ def explain(error: Exception) -> str:
     return f"limnocast failed: {type(error).__name__}"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """Causes quote outside text, which must not pass for a log line or steer a terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_CAUSE])

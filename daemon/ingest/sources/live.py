@@ -25,6 +25,9 @@ class Worker(Protocol):
     def run(self) -> None:
         """Until the inlet is told to stop."""
 
+    def probe(self) -> str:
+        """What a harmless try finds, or an error. It stores nothing, and leaves a running daemon undisturbed."""
+
 
 @runtime_checkable
 class Visitor(Protocol):

@@ -24,6 +24,7 @@ from forecasting.errors import InputError
 
 QOS = 1
 KEEPALIVE_SECONDS = 60
+PROBE_SECONDS = 10
 GLANCE_SECONDS = 0.2
 RETRY_SECONDS = (1.0, 30.0)  # first and longest
 MAX_KEPT_MESSAGES, MAX_KEPT_BYTES = 10_000, 256 << 10
@@ -58,6 +59,20 @@ class Subscriber:
                 self._inlet.stopping.wait(wait)
                 wait = min(2 * wait, RETRY_SECONDS[1])
 
+    def probe(self) -> str:
+        """Under an id of its own: the daemon's would throw it off the broker, and take its messages."""
+        client, heard = self._client(f"limnocheck{secrets.token_hex(6)}", clean=True)
+        deadline = time.monotonic() + PROBE_SECONDS
+        try:
+            client.connect(*split_address(self._source.broker), keepalive=PROBE_SECONDS)
+            while heard.connected is None:
+                if time.monotonic() > deadline:
+                    raise InputError(f"the broker gave no answer in {PROBE_SECONDS} s.")
+                self._exchange(client, heard)
+        finally:
+            _hang_up(client)
+        return f"{self._source.broker} accepts the connection; no topic was subscribed to"
+
     def _session(self) -> None:
         """One connection. However it ends, the broker sends again whatever was not acknowledged."""
         # The id is this database's own, since two clients with one id would take each other's messages.
@@ -81,14 +96,12 @@ class Subscriber:
                 self._inlet.succeeded()
                 self._exchange(client, heard)
         finally:
-            client.disconnect()
-            if connection := client.socket():
-                connection.close()
+            _hang_up(client)
 
-    def _client(self, client_id: str) -> tuple[Client, _Heard]:
+    def _client(self, client_id: str, *, clean: bool = False) -> tuple[Client, _Heard]:
         heard = _Heard()
         client = Client(
-            CallbackAPIVersion.VERSION2, client_id, clean_session=False, reconnect_on_failure=False, manual_ack=True
+            CallbackAPIVersion.VERSION2, client_id, clean_session=clean, reconnect_on_failure=False, manual_ack=True
         )
         client.on_connect = lambda _client, _data, _flags, code, _more: setattr(heard, "connected", code)
         client.on_subscribe = lambda _client, _data, _id, codes, _more: setattr(heard, "granted", codes)
@@ -147,6 +160,12 @@ class Subscriber:
         except OSError as error:
             return f"A message was refused, and could not be kept ({explain(error)})."
         return f"A message was refused, and is kept as {path}."
+
+
+def _hang_up(client: Client) -> None:
+    client.disconnect()
+    if connection := client.socket():
+        connection.close()
 
 
 def _turn(client: Client) -> MQTTErrorCode:

@@ -18,6 +18,7 @@ from daemon.ingest.sources.hj212 import frames
 from daemon.ingest.sources.hj212.frames import Damaged, Frame
 from daemon.ingest.sources.hj212.uploads import CODES, Register, Row
 from daemon.ingest.sources.inlet import Inlet, explain
+from daemon.ingest.sources.ports import probe_port
 from daemon.settings.section import split_address
 from daemon.settings.sources import Hj212
 from forecasting.errors import InputError
@@ -45,6 +46,9 @@ class Listener:
         self._waiting: list[_Waiting] = []
         self._connections: set[asyncio.Task[None] | None] = set()
         self._refusals, self._last_refusal, self._reported = 0, "", 0.0
+
+    def probe(self) -> str:
+        return probe_port(self._address)
 
     def run(self) -> None:
         host, port = split_address(self._address)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 
 from daemon.clock import moment
-from daemon.ingest.reader import Batch, NoReadings
+from daemon.ingest.reader import Batch, NoReadings, read
 from daemon.ingest.sources.inlet import Inlet, explain
 from daemon.ingest.sources.polling.feeds import Feed, Window, feeds_of, headers_of, pages
 from daemon.ingest.sources.polling.fetching import Fetcher, Unavailable, fetching
@@ -19,6 +19,7 @@ from forecasting.readings import SERIES_COLUMNS
 DAY = 86400
 WINDOW_SECONDS = 92 * DAY  # a long history is asked for in pieces, so that a failure loses only one
 FIRST_RETRY_SECONDS = 30
+PROBE_SECONDS = 30
 PAUSED_UNTIL = "paused until"
 
 
@@ -48,6 +49,22 @@ class Poller:
             wait, retry = (self._source.every_seconds, FIRST_RETRY_SECONDS) if self.once() else (retry, retry * 2)
             if not self._pause():
                 self._inlet.stopping.wait(min(wait, self._source.every_seconds))
+
+    def probe(self) -> str:
+        """The first page of the first feed."""
+        now, feed = self._inlet.clock.now(), next(iter(self._feeds.values()))
+        window = Window(now - DAY, now, last=True)
+        home, timeout = feed.address(window), min(self._source.timeout_seconds, PROBE_SECONDS)
+        with fetching(home, self._headers, timeout, self._inlet.stopping) as fetcher:
+            content = next(pages(fetcher, feed, window), None)
+        options, count = replace(self._source.read_options(), parameters=self._inlet.settings.catalogue), 0
+        try:
+            if content:
+                count = sum(len(batch.readings) for batch in read(content, feed.name or self._inlet.name, options))
+        except NoReadings as error:
+            if error.report.rejected or not feed.windowed:
+                raise
+        return f"{home.host} answers; readings on the first page{' for the last day' * feed.windowed}: {count:,}"
 
     def _pause(self) -> float:
         return max(0, float(self._inlet.positions().get(PAUSED_UNTIL, 0)) - time.time())

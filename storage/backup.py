@@ -1,0 +1,95 @@
+"""Looking at a database, and copying it, without bringing it up to this version's schema."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from sqlalchemy.exc import DBAPIError
+
+from storage import dialects, migrations
+from storage.database import Database, _url
+from storage.errors import UnusableDatabase
+
+Schema = Literal["absent", "older", "current"]
+COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
+
+
+@contextmanager
+def open_untouched(location: str) -> Iterator[tuple[Database, Schema]]:
+    """Neither makes nor migrates it, as a copy made before an upgrade must suit the old version."""
+    url = _url(location)
+    name = url.render_as_string() if "://" in location else location
+    database = Database(dialects.make_engine(url))
+    try:
+        schema: Schema = "absent"
+        try:
+            if not dialects.is_absent(url):
+                with database.read() as connection:
+                    schema = "current" if migrations.is_current(connection, name) else "older"
+        except DBAPIError as error:
+            raise UnusableDatabase(f"{name}: cannot open the database: {error.orig}.") from None
+        except OSError as error:
+            raise UnusableDatabase(f"{name}: cannot open the database: {error.strerror}.") from None
+        yield database, schema
+    finally:
+        database.engine.dispose()
+
+
+def file_of(database: Database) -> Path | None:
+    """None for a database on a server."""
+    url = database.engine.url
+    return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
+
+
+def back_up(location: str, target: Path, *, overwrite: bool = False) -> None:
+    """One moment of the database, taken without holding up its writers. The target appears whole or not at all."""
+    with open_untouched(location) as (database, schema):
+        if (file := file_of(database)) is None:
+            raise UnusableDatabase("This database is on a server. Back it up with the server's tool, such as pg_dump.")
+        if schema == "absent":
+            raise UnusableDatabase(f"{file}: there is no database to back up.")
+        _refuse_to_harm(file, target, overwrite)
+        with TemporaryDirectory(prefix=".limnocast-backup-", dir=target.parent) as folder:
+            partial = Path(folder, "copy.db")
+            _copy(file, partial)
+            partial.chmod(file.stat().st_mode & 0o660)
+            _refuse_to_harm(file, target, overwrite)  # again, as copying takes a while
+            partial.replace(target)
+    if os.name == "posix":  # the new name must outlast a power cut too
+        handle = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def _refuse_to_harm(file: Path, target: Path, overwrite: bool) -> None:
+    own = [Path(f"{file.resolve()}{suffix}") for suffix in ("", *COMPANIONS)]
+    if target.resolve() in own or (target.exists() and target.samefile(file)):
+        raise UnusableDatabase(f"{target}: this is the database itself, or one of its files. Name another.")
+    if os.path.lexists(target) and not overwrite:
+        raise UnusableDatabase(f"{target}: it already exists, and is left as it is. --overwrite replaces it.")
+    if target.exists() and not target.is_file():
+        raise UnusableDatabase(f"{target}: this is not an ordinary file, and is left as it is.")
+    # SQLite would apply the old file's log to the new one.
+    if any(Path(f"{target}{suffix}").exists() for suffix in ("-wal", "-journal")):
+        raise UnusableDatabase(f"{target}: a database of this name is in use, or was not closed. Name another.")
+
+
+def _copy(file: Path, target: Path) -> None:
+    try:
+        with (
+            closing(sqlite3.connect(file, timeout=dialects.LOCK_WAIT_SECONDS)) as source,
+            closing(sqlite3.connect(target)) as copy,
+        ):
+            source.backup(copy)  # in one step: done in parts, it would start again at every write
+            copy.execute("PRAGMA journal_mode = DELETE")  # one file, which can be read on a read-only disk
+            (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.Error as error:
+        raise UnusableDatabase(f"{file}: no backup was made: {error}.") from None
+    if verdict != "ok":
+        raise UnusableDatabase(f"{file}: no backup was made, since it is damaged: {' '.join(verdict.split())}.")
