@@ -79,6 +79,13 @@ def count_firing(connection: Connection) -> dict[tuple[str, str], int]:
     return {(kind, severity): count for kind, severity, count in connection.execute(query.group_by(*labels))}
 
 
+def firing_stations(connection: Connection, kinds: Collection[str]) -> list[tuple[str, str, str]]:
+    """Station, kind and severity."""
+    query = select(stations.c.name, alerts.c.kind, alerts.c.severity).select_from(alerts.join(stations)).distinct()
+    query = query.where(alerts.c.resolved_at.is_(None), alerts.c.state != "pending", alerts.c.kind.in_(kinds))
+    return [(name, kind, severity) for name, kind, severity in connection.execute(query)]
+
+
 def rows(connection: Connection, station_id: int | None = None) -> Iterator[pd.DataFrame]:
     query = select(stations.c.name.label("station"), *alerts.c[*COLUMNS]).select_from(alerts.outerjoin(stations))
     query = query if station_id is None else query.where(alerts.c.station_id == station_id)

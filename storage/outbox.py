@@ -125,6 +125,12 @@ def leave(connection: Connection, receiver: str, alert_ids: Collection[str]) -> 
     connection.execute(delete(audiences).where(audiences.c.receiver == receiver, audiences.c.alert_id.in_(alert_ids)))
 
 
+def disband(connection: Connection, except_for: Collection[str]) -> None:
+    """Forget the audiences of alerts that have ended."""
+    ended = exists().where(alerts.c.id == audiences.c.alert_id, alerts.c.resolved_at.is_not(None))
+    connection.execute(delete(audiences).where(ended, audiences.c.receiver.not_in(except_for)))
+
+
 def labels(connection: Connection, receiver: str, alert_id: str | None = None) -> dict[str, Labels]:
     query = select(audiences.c.alert_id, audiences.c.labels).where(audiences.c.receiver == receiver)
     return dict(connection.execute(query.where(audiences.c.alert_id == alert_id) if alert_id else query).all())

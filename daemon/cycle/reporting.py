@@ -25,6 +25,7 @@ from storage.periods import Verdict
 from storage.pulses import Pulse
 
 WAITS_KEPT = 5
+LONGEST_DELIVERY = 7 * DAY
 
 
 class _Newest(NamedTuple):
@@ -33,6 +34,7 @@ class _Newest(NamedTuple):
     time: int
     arrived: int
     source: str
+    span: int  # of its last delivery, which is how long the next may take
 
 
 def last_seen(pulse: Pulse) -> LastSeen:
@@ -51,12 +53,11 @@ def review_reporting(
     """The stations' pulses and the changes to their sensors' alerts, given each series' last readings in order."""
     ends = np.flatnonzero(np.diff(recent["series_id"], append=-1))
     sources = pulses.sources(connection, set(recent["import_id"][ends].tolist()))
-    newest = {
-        series_id: (time, max(time, min(received, now)), sources[import_id])
-        for series_id, time, received, import_id in recent[ends][
-            ["series_id", "time", "received_at", "import_id"]
-        ].tolist()
-    }
+    newest = {}
+    for rows in np.split(recent, ends[:-1] + 1) if len(ends) else ():
+        series_id, time, received, import_id = rows[["series_id", "time", "received_at", "import_id"]][-1].tolist()
+        span = time - int(rows["time"][np.argmax(rows["import_id"] == import_id)])
+        newest[series_id] = time, max(time, min(received, now)), sources[import_id], min(span, LONGEST_DELIVERY)
     before, beats, changes = pulses.load(connection, [site.station.id for site in sites]), [], []
     for site in sites:
         if not (own := _signs_of_life(site, newest, settings)):
@@ -66,15 +67,16 @@ def review_reporting(
         seen = {
             each.key: LastSeen(moment(each.time), moment(each.arrived), each.step, _delay(site, each, usual))
             for each in own
+            if not is_laboratory(each.key, each.step, settings.alerts)
         }
-        changes += review_absence(site.name, seen, standing, settings.alerts, moment(now))
+        changes += review_absence(site.name, seen, standing, settings.alerts, moment(now)) if seen else []
     opened = [change.alert.id for change in changes if change.event == "opened"]
     dismissed = alerts.known_ids(connection, opened) if opened else set()
     changes = [change for change in changes if change.alert.id not in dismissed]
     return beats, changes + _faults(connection, sites, recent, ends, standing, settings, now)
 
 
-def _signs_of_life(site: Site, newest: Mapping[int, tuple[int, int, str]], settings: Settings) -> list[_Newest]:
+def _signs_of_life(site: Site, newest: Mapping[int, tuple[int, int, str, int]], settings: Settings) -> list[_Newest]:
     """The station's own instruments, if it has any: a weather service or a laboratory goes on when it has stopped."""
     own = [
         _Newest(key, step, *newest[site.series[key].id])
@@ -86,7 +88,7 @@ def _signs_of_life(site: Site, newest: Mapping[int, tuple[int, int, str]], setti
 
 
 def _delay(site: Site, series: _Newest, usual: LastSeen) -> timedelta:
-    return max(usual.delay, timedelta(seconds=site.series[series.key].delay))
+    return max(usual.delay, timedelta(seconds=site.series[series.key].delay + series.span))
 
 
 def _pulse(site: Site, own: Sequence[_Newest], before: Pulse | None, silent_steps: int) -> Pulse:

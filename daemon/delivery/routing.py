@@ -25,20 +25,15 @@ class Directory:
         return [self._by_name[name] for name in (alert.station, *alert.stations) if name in self._by_name]
 
 
-def route(connection: Connection, delivery: Delivery, now: int) -> int:
+def route(connection: Connection, delivery: Delivery, now: int) -> None:
     """Whoever was told of an alert hears the rest of it, and nobody else hears of its end."""
-    directory, count = Directory(connection), 0
+    directory = Directory(connection)
     while entries := outbox.ready(connection, outbox.UNROUTED, now, AT_ONCE):
         told, messages, joined = outbox.audience(connection, [entry.alert_id for entry in entries]), [], []
         for entry in entries:
             alert = Alert.from_json(entry.document)
             names = told[alert.id] & delivery.receivers.keys()
-            if alert.resolved_at:
-                for name in told[alert.id]:
-                    # An Alertmanager still needs the labels that it knows the alert by.
-                    if name not in names or not delivery.receivers[name].alertmanager:
-                        outbox.leave(connection, name, [alert.id])
-            else:
+            if not alert.resolved_at:
                 names |= {n for n, to in delivery.receivers.items() if is_routed(alert, directory.about(alert), to)}
                 joined += [(name, alert.id) for name in names]
             if entry.event == "repeated":  # a receiver that comes back needs one reminder, not one for each hour
@@ -47,5 +42,5 @@ def route(connection: Connection, delivery: Delivery, now: int) -> int:
         outbox.remove(connection, [entry.id for entry in entries])
         outbox.add(connection, messages)
         outbox.join(connection, joined)
-        count += len(entries)
-    return count
+    # An Alertmanager still needs the labels that it knows an alert by, until it has been sent the end.
+    outbox.disband(connection, [name for name, to in delivery.receivers.items() if to.alertmanager])

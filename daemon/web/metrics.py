@@ -10,6 +10,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Connection
 
+from daemon import progress
 from forecasting.alerts.state import Kind, Severity
 from forecasting.verification import THRESHOLDS
 from storage import alerts, imports, jobs, outbox, scores, sources, stations
@@ -97,11 +98,16 @@ def _stations(connection: Connection) -> Iterator[Metric]:
 def _operations(connection: Connection) -> Iterator[Metric]:
     firing = dict.fromkeys(product(get_args(Kind), get_args(Severity)), 0) | alerts.count_firing(connection)
     yield _family("alerts_firing", "Alerts that are firing or acknowledged.", ["kind", "severity"], firing.items())
+    named = ((labels, 1) for labels in alerts.firing_stations(connection, ["observed", "forecast"]))
+    text = "1 for each exceedance alert that is firing or acknowledged."
+    yield _family("station_alert_firing", text, ["station", "kind", "severity"], named)
     totals = (([source, outcome], count) for source, outcome, count in imports.totals(connection))
     yield _family("readings_total", "Readings received, by what became of them.", ["source", "outcome"], totals)
     states = jobs.load(connection)
     for name, column, text in JOBS:
         yield _family(name, text, ["job_name"], (([job.name], getattr(job, column)) for job in states))
+    stalls = (([name], seconds) for name, seconds in progress.idle_seconds().items())
+    yield _family("job_stalled_seconds", "Time since the job's lane last made progress.", ["job_name"], stalls)
     feeds = sources.load(connection)
     yield _family("source_up", "0 while the source is failing.", ["source"], (([s.name], not s.failing) for s in feeds))
     for name, column, text in SOURCES:

@@ -9,7 +9,7 @@ import numpy as np
 from forecasting.arrays import Floats, Ints
 from forecasting.forecasts import Forecast
 from forecasting.grading.chances import calibrated, chance_below, chance_of_all, chance_of_any_failure
-from forecasting.grading.objectives import Objective
+from forecasting.grading.objectives import PLAIN_GRADES, Objective
 from forecasting.grading.standards import Band
 from forecasting.history import SeriesKey
 from forecasting.parameters import Catalogue, describe
@@ -59,14 +59,16 @@ def forecast_grades(
         passing[name] = np.minimum(chances, passing.get(name, chances))
     names, stacked = list(passing), np.array(list(passing.values()))
     joint = chance_of_all(stacked)
-    at_least = np.maximum.accumulate(joint[:, :-1], axis=1)
+    # Plain limits alone say nothing of the standard's grades.
+    plain = objective.items.keys().isdisjoint(names)
+    at_least = joint[:, -1:] if plain else np.maximum.accumulate(joint[:, :-1], axis=1)
     weakest = stacked[:, :, -1].argmin(axis=0)
     deciding, values = tuple(names[index] for index in weakest), np.array(list(medians.values()))[weakest, leads]
     return GradeForecast(
         station=pace.key.station,
         step=pace.step,
         origin=pace.origin,
-        grades=objective.grades,
+        grades=PLAIN_GRADES if plain else objective.grades,
         probabilities=np.diff(at_least, axis=1, prepend=0, append=1),
         ranks=(at_least <= 0.5).sum(axis=1),
         p_exceed=1 - joint[:, -1],

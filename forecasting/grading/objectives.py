@@ -9,6 +9,7 @@ from forecasting.grading.standards import Band, Item, Standard, load_standard
 from forecasting.parameters import Catalogue
 
 NO_STANDARD = "none"
+PLAIN_GRADES = ("met", "not met")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ def build_objective(
         if not band.low <= band.high or band == Band():
             raise InputError(f"The limit of {name} needs a min, a max, or a min that is below its max.")
     if standard.lower() == NO_STANDARD:
-        chosen = Standard("plain limits", ("met", "not met"), 0, 2, {name: Item((b,)) for name, b in limits.items()})
+        chosen = Standard("plain limits", PLAIN_GRADES, 0, 2, {name: Item((b,)) for name, b in limits.items()})
     else:
         chosen = load_standard(standard, water_body, parameters)
     rank = chosen.target if target is None else chosen.rank(target)

@@ -105,7 +105,9 @@ def test_a_faulty_sensor_alerts_until_it_works_again(home, last, detail):
 
 def test_sensors_that_stop_while_their_station_goes_on_are_one_alert_that_stays_dismissed(home):
     for parameter in ("ammonia_nitrogen", "turbidity", "conductivity"):
-        live(home, LIVELY * 2, "2024-01-10 00:00", parameter=parameter)
+        live(home, LIVELY * 2, "2024-01-09 23:00", parameter=parameter)
+        live(home, [0.2], "2024-01-10 00:00", parameter=parameter)
+    live(home, LIVELY, "2024-01-10 00:00", parameter="salinity")  # comes once a day
     review(home, "2024-01-10 00:00")
     for hour in (1, 2, 3, 4):
         live(home, [LIVELY[hour]], f"2024-01-10 0{hour}:00")
@@ -141,7 +143,7 @@ def test_a_renamed_station_keeps_its_alert(home):
     review(home, "2024-01-10 00:00")
     alter(home, "UPDATE stations SET name = 'Old Weir'")
     review(home, "2024-01-10 00:10")
-    assert home.column("SELECT state FROM alerts") == ["firing"]
+    assert home.metric("station_alert_firing", station="Old Weir", kind="observed", severity="urgent") == [1]
     review(home, "2024-01-10 04:00")
     assert ("Old Weir", "observed", "repeated") in told(home)
 

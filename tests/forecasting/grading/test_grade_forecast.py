@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from forecasting.forecasts import Forecast
 from forecasting.grading.forecast import forecast_grades, grading_step
 from forecasting.grading.objectives import build_objective
+from forecasting.grading.standards import Band
 from forecasting.history import SeriesKey
 from forecasting.steps import STEPS
 
@@ -69,6 +70,13 @@ def test_a_finer_series_is_averaged_over_the_coarsest_step():
 
 def test_a_station_without_graded_series_has_no_grade_forecast():
     assert grades(forecast("turbidity", COD_EVEN)) is None
+
+
+def test_a_plain_limit_alone_is_met_or_not_and_gives_no_class():
+    objective = build_objective(limits={"turbidity": Band(high=16)})
+    result = forecast_grades([forecast("turbidity", COD_EVEN)], objective, UTC)
+    assert result.grades[result.ranks[0]] == "not met"
+    assert result.probabilities[0] == pytest.approx([4 / 13, 9 / 13])
 
 
 QUANTILES = st.lists(st.floats(0, 14), min_size=5, max_size=5).map(sorted)
