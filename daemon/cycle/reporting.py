@@ -15,6 +15,7 @@ from forecasting.alerts.faults import review_absence, review_sensors
 from forecasting.alerts.observations import is_laboratory
 from forecasting.alerts.silence import LastSeen
 from forecasting.alerts.state import Alert, Change
+from forecasting.arrays import Ints
 from forecasting.history import SeriesKey
 from forecasting.papers.index_series import is_computed
 from forecasting.parameters import describe
@@ -35,6 +36,7 @@ class _Newest(NamedTuple):
     arrived: int
     source: str
     span: int  # of its last delivery, which is how long the next may take
+    times: Ints  # of its last readings
 
 
 def last_seen(pulse: Pulse) -> LastSeen:
@@ -57,7 +59,8 @@ def review_reporting(
     for rows in np.split(recent, ends[:-1] + 1) if len(ends) else ():
         series_id, time, received, import_id = rows[["series_id", "time", "received_at", "import_id"]][-1].tolist()
         span = time - int(rows["time"][np.argmax(rows["import_id"] == import_id)])
-        newest[series_id] = time, max(time, min(received, now)), sources[import_id], min(span, LONGEST_DELIVERY)
+        arrived = max(time, min(received, now))
+        newest[series_id] = time, arrived, sources[import_id], min(span, LONGEST_DELIVERY), rows["time"]
     before, beats, changes = pulses.load(connection, [site.station.id for site in sites]), [], []
     for site in sites:
         if not (own := _signs_of_life(site, newest, settings)):
@@ -76,7 +79,9 @@ def review_reporting(
     return beats, changes + _faults(connection, sites, recent, ends, standing, settings, now)
 
 
-def _signs_of_life(site: Site, newest: Mapping[int, tuple[int, int, str, int]], settings: Settings) -> list[_Newest]:
+def _signs_of_life(
+    site: Site, newest: Mapping[int, tuple[int, int, str, int, Ints]], settings: Settings
+) -> list[_Newest]:
     """The station's own instruments, if it has any: a weather service or a laboratory goes on when it has stopped."""
     own = [
         _Newest(key, step, *newest[site.series[key].id])
@@ -103,7 +108,10 @@ def _pulse(site: Site, own: Sequence[_Newest], before: Pulse | None, silent_step
     # Files of a history arrive much faster than their readings were taken, or long afterwards.
     in_real_time = 0 < last.time - before.time <= 2 * (last.arrived - before.arrived)
     timely = in_real_time and last.arrived - last.time <= step.horizon * step.seconds
-    waits = [*before.waits, max(0, last.arrived - before.time - step.seconds)] if timely else before.waits
+    # A gap that no readings fill was an outage, and must not teach patience.
+    new = last.times[last.times > before.time]
+    first = int(new[0]) if 0 < len(new) < len(last.times) else before.time + step.seconds
+    waits = [*before.waits, max(0, last.arrived - first)] if timely else before.waits
     return Pulse(site.station.id, last.source, step.name, last.time, last.arrived, waits[-WAITS_KEPT:])
 
 

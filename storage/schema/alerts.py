@@ -61,5 +61,5 @@ pulses = Table(
     required("step", Text),
     required("time", BigInteger),
     required("arrived", BigInteger),
-    required("waits", JSON),  # seconds by which its last few deliveries came later than one step
+    required("waits", JSON),  # how long the first reading of each of its last few deliveries took
 )

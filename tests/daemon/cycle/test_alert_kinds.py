@@ -65,6 +65,14 @@ def test_hourly_readings_that_are_sent_once_a_day_are_not_silent_in_between(home
     assert told(home) == [("Weir", "silent", "opened")]
 
 
+def test_earlier_outages_do_not_delay_the_next_alert(home):
+    for values, day in ((LIVELY * 3, 10), ([0.2], 12), ([0.3], 14)):
+        live(home, values, f"2024-01-{day} 00:00")
+        review(home, f"2024-01-{day} 00:00")
+        review(home, f"2024-01-{day} 04:00")
+    assert [event for *_, event in told(home)] == ["opened", "resolved", "opened", "resolved", "opened"]
+
+
 def test_the_outage_of_a_source_is_one_message(home):
     for end in ("2024-01-10 00:00", "2024-01-10 07:00"):
         for name in "ABCDE":
