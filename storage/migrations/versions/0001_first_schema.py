@@ -144,6 +144,7 @@ def upgrade() -> None:
         sa.Column("grade", sa.Text(), nullable=True),
         sa.Column("grade_rank", sa.Integer(), nullable=True),
         sa.Column("deciding", sa.Text(), nullable=True),
+        sa.Column("missing", sa.Text(), nullable=True),
         sa.Column("p_exceed", sa.Double(), nullable=True),
         sa.Column("skill", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_stations")),
