@@ -35,7 +35,8 @@ def authorise(settings: Settings, request: Request) -> None:
             return
         if settings.reading_is_open:
             # Another site can point its own name at this machine, and would then read through the operator's browser.
-            if settings.public or _names_this_machine(request.headers.get("host", "")):
+            proxied = "x-forwarded-for" in request.headers or "forwarded" in request.headers
+            if settings.public or (_names_this_machine(request.headers.get("host", "")) and not proxied):
                 return
             detail = (
                 "Without the token, only requests to localhost are answered. Behind a proxy, set a token or public."

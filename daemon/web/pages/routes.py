@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment
+from jinja2 import Template
 
 from daemon.charts.documents import asset, templates
 from daemon.charts.words import LANGUAGES, words
@@ -45,15 +45,17 @@ async def _form(request: Request) -> dict[str, str]:
 Form = Annotated[dict[str, str], Depends(_form)]
 
 
+@cache
+def compiled_templates() -> dict[str, Template]:
+    environment = templates("daemon.web")
+    return {name: environment.get_template(name) for name in environment.list_templates()}
+
+
 @dataclass(frozen=True)
 class Pages:
     database: Database
     settings: Settings
     clock: Clock
-
-    @cached_property
-    def _templates(self) -> Environment:
-        return templates("daemon.web")
 
     @cached_property
     def _objectives(self) -> Objectives:
@@ -86,7 +88,7 @@ class Pages:
         language = _language(request)
         shared = {"say": words(language), "languages": [words(code) for code in LANGUAGES], "zone_of": zone_of}
         shared |= {"who": access.signed_in(self.settings, request), "has_token": self.settings.token is not None}
-        response = HTMLResponse(self._templates.get_template(template).render(shared, to=_address, **values), status)
+        response = HTMLResponse(compiled_templates()[template].render(shared, to=_address, **values), status)
         if request.query_params.get("lang") == language:
             response.set_cookie(LANGUAGE_COOKIE, language, YEAR_SECONDS, httponly=True)
         return response
@@ -106,6 +108,7 @@ class Pages:
 
 def page_router(database: Database, settings: Settings, clock: Clock) -> APIRouter:
     router, pages = APIRouter(), Pages(database, settings, clock)
+    compiled_templates()  # now, and not while the first visitor waits
     static = files("daemon.web") / "static"
     assets = {
         "page.css": (asset("base.css") + asset("charts.css") + (static / "page.css").read_text("utf-8"), "text/css"),

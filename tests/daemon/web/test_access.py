@@ -60,6 +60,7 @@ def test_on_loopback_another_name_for_this_machine_needs_the_token(serve):
     client = serve()
     hosts = ["localhost:8470", "[::1]:8470", "other.invalid", "localhost.other.invalid", "["]
     assert [client.get("/metrics", headers={"Host": host}).status_code for host in hosts] == [200, 200, 401, 401, 401]
+    assert client.get("/metrics", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 401
     assert client.get("/metrics", headers={"Host": "other.invalid", **TOKEN}).status_code == 200
 
 
