@@ -59,9 +59,8 @@ def measure(name: str, folder: Path, count: int, *arguments: str) -> float:
         if process.returncode or database.execute("SELECT count(*) FROM readings").fetchone() != (count,):
             raise SystemExit(f"{name} did not store every reading.")
     size = (folder / f"{name}.db").stat().st_size
-    print(
-        f"{name:10} {cpu:6.1f} s CPU {wall:6.1f} s wall {usage.ru_maxrss / 1024:6.0f} MB peak {size / 2**20:6.0f} MB stored"
-    )
+    memory = f"{usage.ru_maxrss / 1024:6.0f} MB peak {size / 2**20:6.0f} MB stored"
+    print(f"{name:10} {cpu:6.1f} s CPU {wall:6.1f} s wall {memory}")
     return cpu
 
 

@@ -10,7 +10,20 @@ from daemon.cycle.alerting import open_alerts, save_changes
 from daemon.settings.model import Settings
 from forecasting.alerts.state import close
 from forecasting.errors import InputError
-from storage import agenda, imports, marks, merging, periods, readings, repairs, series, stations, tunings, undoing
+from storage import (
+    agenda,
+    derivations,
+    imports,
+    marks,
+    merging,
+    periods,
+    readings,
+    repairs,
+    series,
+    stations,
+    tunings,
+    undoing,
+)
 from storage.agenda import Task
 from storage.imports import Import
 from storage.periods import Period, Verdict
@@ -104,5 +117,6 @@ def _follow_up(
 
 def look_again(connection: Connection, settings: Settings, station_ids: Collection[int]) -> None:
     agenda.call(connection, Task.OBSERVE, station_ids)
+    derivations.forget(connection, station_ids)
     if settings.derived.wanted:
         agenda.call(connection, Task.DERIVE, station_ids)

@@ -15,6 +15,8 @@ from forecasting.parameters import Catalogue, describe
 
 SERIES_COLUMNS = ["station", "parameter", "channel"]
 READING_COLUMNS = ["station", "time", "parameter", "value", "channel", "censored", "flag"]
+# Beyond it a value is impossible whatever its parameter: loggers send 9.9e37 for "no value".
+LARGEST = 1e15
 
 
 def usable_values(readings: pd.DataFrame, parameters: Catalogue | None = None) -> Floats:
@@ -24,5 +26,5 @@ def usable_values(readings: pd.DataFrame, parameters: Catalogue | None = None) -
     codes, names = pd.factorize(readings["parameter"])
     entries = [describe(name, parameters) for name in names]
     low, high = np.array([entry.low for entry in entries]), np.array([entry.high for entry in entries])
-    possible = np.isfinite(values) & (values >= low[codes]) & (values <= high[codes])
+    possible = (np.abs(values) < LARGEST) & (values >= low[codes]) & (values <= high[codes])
     return np.where(possible & (readings["flag"] == "").to_numpy(), values, np.nan)

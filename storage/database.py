@@ -21,9 +21,9 @@ class Database:
         return self.engine.connect()
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """All or nothing."""
-        with self.engine.connect().execution_options(writes=True) as connection, connection.begin():
+    def write(self, *, bulk: bool = False) -> Iterator[Connection]:
+        """All or nothing. `bulk` is for loading many readings under ids that the transaction itself has looked up."""
+        with self.engine.connect().execution_options(writes=True, bulk=bulk) as connection, connection.begin():
             yield connection
 
     def daemon_lock(self) -> AbstractContextManager[None]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
 
 from storage.errors import UnusableDatabase
 
@@ -33,6 +34,9 @@ def make_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
+        if connection.get_execution_options().get("bulk"):
+            connection.detach()  # closed afterwards, so that nothing else runs without the checks
+            connection.exec_driver_sql("PRAGMA foreign_keys = OFF")  # they take two fifths of an insert's time
         # A transaction that reads and then writes fails at once, without waiting, if another wrote in between.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
@@ -70,14 +74,27 @@ def upsert(_: Connection, table: Table) -> sqlite.Insert:
 
 def bulk_insert(connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], **constants: int) -> None:
     """Insert arrays through the driver. NaN becomes NULL."""
-    cells = np.empty((len(next(iter(columns.values()))), len(columns)), dtype=object)
-    for position, values in enumerate(columns.values()):
-        cells[:, position] = values
+    width, count = len(columns), len(next(iter(columns.values())))
     head = f"INSERT INTO {table.name} ({', '.join([*columns, *constants])}) VALUES "
-    row = f"({','.join(['?'] * len(columns) + [str(int(value)) for value in constants.values()])})"
-    for start in range(0, len(cells), ROWS_PER_STATEMENT):
-        part = cells[start : start + ROWS_PER_STATEMENT]
-        connection.exec_driver_sql(head + ",".join([row] * len(part)), tuple(part.ravel().tolist()))
+    row = f"({','.join(['?'] * width + [str(int(value)) for value in constants.values()])})"
+
+    def cells(start: int, rows: int) -> list[Any]:
+        flat: list[Any] = [None] * (width * rows)
+        for position, values in enumerate(columns.values()):
+            flat[position::width] = values[start : start + rows].tolist()
+        return flat
+
+    rest = count % ROWS_PER_STATEMENT
+    if count > rest:
+        # Made one at a time, so that the numbers are still in the processor's cache when the driver takes them.
+        parts = (cells(start, ROWS_PER_STATEMENT) for start in range(0, count - rest, ROWS_PER_STATEMENT))
+        statement = head + ",".join([row] * ROWS_PER_STATEMENT)
+        try:
+            connection.connection.cursor().executemany(statement, cast(Any, parts))
+        except sqlite3.Error as error:
+            raise DBAPIError.instance(head, None, error, sqlite3.Error) from error
+    if rest:
+        connection.exec_driver_sql(head + ",".join([row] * rest), tuple(cells(count - rest, rest)))
 
 
 def bulk_select(

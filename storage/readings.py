@@ -56,7 +56,8 @@ def store(connection: Connection, import_id: int, rows: pd.DataFrame, maybe_stor
     Rows outside `maybe_stored`, which is nearly all of them, are known to be new and go in without a look-up.
     """
     overruled = np.append((np.diff(rows["series_id"]) == 0) & (np.diff(rows["time"]) == 0), False)
-    fresh = rows[~overruled & ~maybe_stored]
+    certain = ~overruled & ~maybe_stored
+    fresh = rows if certain.all() else rows[certain]
     _insert(connection, readings, fresh, import_id=import_id)
     counts = Counts(new=len(fresh))
     if (doubtful := ~overruled & maybe_stored).any():
@@ -69,7 +70,9 @@ def store(connection: Connection, import_id: int, rows: pd.DataFrame, maybe_stor
 def _insert(connection: Connection, table: Table, rows: pd.DataFrame, **constants: int) -> None:
     marked = ((rows["censored"] != "") | (rows["flag"] != "")).to_numpy()
     for chosen, fields in ((~marked, FIELDS[:3]), (marked, FIELDS)):
-        bulk_insert(connection, table, {name: np.asarray(rows[name].array[chosen]) for name in fields}, **constants)
+        if chosen.any():
+            part = rows if chosen.all() else rows[chosen]
+            bulk_insert(connection, table, {name: np.asarray(part[name]) for name in fields}, **constants)
 
 
 def _stage(connection: Connection, rows: pd.DataFrame) -> None:

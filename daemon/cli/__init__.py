@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -39,3 +40,5 @@ def main() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python spends a quarter of a second collecting the libraries' objects as it exits

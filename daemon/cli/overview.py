@@ -98,7 +98,7 @@ def _station_lines(connection: Connection, sites: Sequence[Site]) -> list[str]:
                 "station": station.name,
                 "step": " ".join(step.name for step in sorted(set(site.steps.values()))) or "-",
                 "last reading": show(last),
-                "grade": station.grade or "-",
+                "grade": (station.grade or "-") + (f" (incomplete: no {station.missing})" if station.missing else ""),
                 "target": station.target,
                 "forecast from": "-" if origin is None else show(origin),
                 "may exceed": "-" if station.p_exceed is None else f"{station.p_exceed:.0%}",

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection
 
+from daemon.ingest.formats.cells import examples
+from daemon.ingest.formats.frames import series_numbers
 from daemon.ingest.options import ReadOptions
 from daemon.ingest.reader import Batch, Report, read
 from daemon.ingest.receipt import Receipt
@@ -46,7 +48,7 @@ def take(
 ) -> Receipt:
     """Store a file's readings. `watch` sees the batches go by, and may raise to take the whole file back."""
     try:
-        with database.write() as connection:
+        with database.write(bulk=isinstance(arrival.content, Path)) as connection:
             writer = _Writer(connection, settings, arrival, now)
             options = replace(arrival.options, parameters=settings.catalogue, station_zone=cache(writer.zone_of))
             for batch in watch(read(arrival.content, arrival.name, options)):
@@ -194,11 +196,6 @@ def _covering(*spans: tuple[int, int]) -> tuple[int, int]:
 
 def _series_codes(frame: pd.DataFrame) -> tuple[np.ndarray, list[tuple[str, str, str]]]:
     """A number for each row's series, and each number's station, parameter and channel."""
-    combined = np.zeros(len(frame), dtype=np.int64)
-    for name in SERIES_COLUMNS:
-        codes, values = pd.factorize(frame[name])
-        combined = combined * len(values) + codes
-    codes, distinct = pd.factorize(combined)
-    example = np.empty(len(distinct), dtype=np.int64)
-    example[codes] = np.arange(len(codes))
-    return codes, list(frame[SERIES_COLUMNS].iloc[example].itertuples(index=False, name=None))
+    codes, distinct = pd.factorize(series_numbers(frame))
+    keys = frame[SERIES_COLUMNS].iloc[examples(codes, len(distinct))]
+    return codes, list(keys.itertuples(index=False, name=None))

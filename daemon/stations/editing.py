@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from daemon.clock import moment
 from daemon.corrections import look_again
 from daemon.cycle.alerting import open_alerts, save_changes
-from daemon.ingest.formats.cells import clean
+from daemon.ingest.formats.cells import clean, one_line
 from daemon.ingest.formats.names import LONGEST_NAME
 from daemon.ingest.formats.vocabulary import quoted
 from daemon.network import redescribe
@@ -23,8 +23,8 @@ DESCRIBED = ("name", "code", "aliases", "device_id", "region", "latitude", "long
 
 
 def checked_name(text: str) -> str:
-    if not 0 < len(name := clean(text)) <= LONGEST_NAME or not " ".join(name.split()).isprintable():
-        raise InputError(f"{quoted(text)} cannot be a name: give 1 to {LONGEST_NAME} printable characters.")
+    if not 0 < len(name := one_line(clean(text))) <= LONGEST_NAME:
+        raise InputError(f"{quoted(text)} cannot be a name: give 1 to {LONGEST_NAME} characters.")
     return name
 
 

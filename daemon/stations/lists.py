@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from daemon.ingest.formats.vocabulary import key, plain, quoted
+from daemon.ingest.formats.vocabulary import LABELS, key, plain, quoted
 from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
 from daemon.ingest.reader import read_table
@@ -31,9 +31,10 @@ _MEANINGS = {
 }
 COLUMNS = list(_WORDS["columns"])
 CLEARABLE = ("code", "aliases", "region", "latitude", "longitude", "device_id")
-_BLANK = ("", "-", "--", "—", "/", "n/a", "#n/a", "null")
+_BLANK = ("", "-", "--", "—", "/", "n/a", "#n/a", "null", "nan")
 _BETWEEN_NAMES, _COMMA = re.compile(r"[;|\n；、]"), re.compile("[,，]")
-_PART = r"(\d+(?:[.,]\d+)?)"
+_UNIT = re.compile(r"[(\[].*[)\]]|(?:decimal )?deg(?:rees)?|°[NE]|\d+[sdn]")
+_PART = r"(\d+(?:[.,]\d+(?:E[-+]\d\d?)?)?)"
 _DEGREES = re.compile(
     rf"([-+NSEW]?) ?{_PART}(?: ?[°º度] ?(?:{_PART} ?['′’分] ?(?:{_PART} ?(?:[\"”秒]|′′|'')?)?)?)? ?([NSEW]?)"
 )
@@ -56,9 +57,7 @@ def read_list(path: Path, options: ReadOptions) -> tuple[list[Entry], list[str]]
         raise InputError(f"{path}: more than {MAX_STATIONS:,} stations, which is the limit.")
     entries = []
     for row, cells in zip(table.index, table.to_numpy().tolist(), strict=True):
-        if cells[0].startswith("# ") or all(
-            _field(cells[at]) for at in positions.values()
-        ):  # a note, or the header again
+        if _is_note(cells, positions):
             continue
         try:
             fields = {
@@ -74,6 +73,15 @@ def read_list(path: Path, options: ReadOptions) -> tuple[list[Entry], list[str]]
     if not entries:
         raise InputError(f"{path}: no station is listed under the header.")
     return entries, [title for at, title in enumerate(table.columns) if at not in positions.values()]
+
+
+def _is_note(cells: Sequence[str], positions: Mapping[str, int]) -> bool:
+    """A comment, a rule, a total, a row of units or of field widths, or the header again."""
+    filled = [cell for cell in cells if key(cell)]
+    if cells[0].startswith("# ") or key(cells[0]) in LABELS["summary"]:
+        return True
+    units = not filled or (len(filled) > 1 and all(map(_UNIT.fullmatch, filled)))
+    return units or all(_field(cells[at]) for at in positions.values())
 
 
 def _field(title: str) -> tuple[str, int] | None:

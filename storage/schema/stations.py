@@ -39,6 +39,7 @@ stations = Table(
     Column("grade", Text),
     Column("grade_rank", Integer),
     Column("deciding", Text),
+    Column("missing", Text),  # graded parameters that have expired or cannot be judged: the grade is incomplete
     Column("p_exceed", Double),
     Column("skill", Double),
 )

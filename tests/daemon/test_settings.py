@@ -23,7 +23,8 @@ def test_no_settings_are_needed(home):
     )
 
 
-def test_every_line_of_the_commented_file_can_be_switched_on(home):
+def test_every_line_of_the_commented_file_can_be_switched_on(home, monkeypatch):
+    monkeypatch.setenv("NIGHT_SHIFT_URL", "json://127.0.0.1:9")
     template = (files("daemon.settings") / "limnocast.toml").read_text(encoding="utf-8")
     settings = load(home, re.sub(r"(?m)^# (?=\w+ =|\[)", "", template))
     assert settings.station("East Lake")["target"] == "II"

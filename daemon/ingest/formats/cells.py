@@ -14,14 +14,27 @@ Row = Sequence[str]
 
 MAX_COLUMNS = 2000
 CHUNK_CELLS = 1_000_000
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # with a terminal's colour codes
 
 
 def clean(text: str) -> str:
     """A cell without its padding, and without the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    text = text.strip()
+    text = (text if text.isprintable() else _CONTROLS.sub("", text)).strip()
     if not text.isascii():
         text = unicodedata.normalize("NFC", re.sub("[\ufeff\u200b\ud800-\udfff]", "", text).replace("\xa0", " "))
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@", "''")) else text
+
+
+def one_line(name: str) -> str:
+    """A name that was wrapped in its cell."""
+    return " ".join(name.split())
+
+
+def examples(codes: Codes, count: int) -> Codes:
+    """For each code, a row that has it."""
+    rows = np.empty(count, dtype=np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
 
 
 class Cells:
@@ -38,8 +51,11 @@ class Cells:
     def column(self, at: int) -> tuple[Codes, list[str]]:
         """A column's distinct texts as they stand, and which of them each row has."""
         if at not in self._columns:
-            codes, texts = pd.factorize(self.frame[at].to_numpy())
-            self._columns[at] = codes, texts.tolist()
+            # The CSV parser makes one object of equal texts, and their addresses are quicker to compare than they are.
+            cells = self.frame[at].to_numpy(dtype=object)
+            objects, addresses = pd.factorize(np.frombuffer(cells.tobytes(), dtype=np.intp))
+            codes, texts = pd.factorize(cells[examples(objects, len(addresses))])
+            self._columns[at] = codes[objects], texts.tolist()
         return self._columns[at]
 
     def distinct(self, *columns: int | None) -> tuple[Codes, list[tuple[str, ...]]]:

@@ -32,7 +32,7 @@ def document_tables(source: Source, encoding: str, find: FindHeader) -> list[Tab
     elif '"timeSeries"' in text:
         kind, records = "WaterML JSON", _waterml(document)
     elif isinstance(document, dict) and "features" in document:
-        kind, records = "GeoJSON", (feature["properties"] for feature in document["features"] or ())
+        kind, records = "GeoJSON", _features(document)
     else:
         kind, records = "JSON", _listed(document)
     try:
@@ -84,6 +84,19 @@ def _listed(document: Any) -> Iterator[Record]:
             yield from (shared | record for records in lists for record in records)
         elif any(isinstance(field, str) for field in item.values()):
             yield item
+
+
+def _features(document: Any) -> Iterator[Record]:
+    """Where USGS gives several sensors of one parameter at a site, all but one are channels, as in WaterML."""
+
+    def series(record: Record) -> tuple[str, ...]:
+        return tuple(_text(record.get(name)) for name in ("monitoring_location_id", "parameter_code", "statistic_id"))
+
+    records = [feature["properties"] for feature in document["features"] or ()]
+    sensors = [(series(record), _text(record.get("time_series_id"))) for record in records]
+    main = dict(sorted({pair for pair in sensors if pair[1]}, reverse=True))
+    for record, (key, sensor) in zip(records, sensors, strict=True):
+        yield record | {"channel": sensor} if sensor and sensor != main[key] else record
 
 
 def _waterml(document: Any) -> Iterator[Record]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from daemon.ingest.formats.cells import Codes
+from daemon.ingest.formats.cells import Codes, Mask
 from daemon.ingest.formats.report import Batch, Report
 from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
 
@@ -23,6 +23,24 @@ def either(first: pd.Categorical, second: pd.Categorical) -> pd.Categorical:
     return categorical(chosen, [*first.categories, *second.categories])
 
 
+def series_numbers(readings: pd.DataFrame) -> Codes:
+    """The same for the rows of one series, in the order of the series' names."""
+    numbers = np.zeros(len(readings), dtype=np.int64)
+    for name in SERIES_COLUMNS:
+        texts = pd.Categorical(readings[name])
+        numbers = numbers * len(texts.categories) + texts.codes
+    return numbers
+
+
+def _repeated(readings: pd.DataFrame) -> Mask:
+    """The rows whose series and time come again later. Sorting is quick, for files are nearly in order."""
+    numbers, times = series_numbers(readings), readings["time"].to_numpy("datetime64[us]").view(np.int64)
+    order = np.lexsort((times, numbers))
+    repeated = np.zeros(len(order), dtype=bool)
+    repeated[order[:-1]] = (np.diff(numbers[order]) == 0) & (np.diff(times[order]) == 0)
+    return repeated
+
+
 def merged(frames: Sequence[pd.DataFrame], report: Report) -> Batch:
     """Frames as one, in which the later of two readings of a series and time wins."""
     if not frames:
@@ -32,6 +50,6 @@ def merged(frames: Sequence[pd.DataFrame], report: Report) -> Batch:
         texts = union_categoricals([frame[name] for frame in frames], sort_categories=True)
         used = np.bincount(texts.codes, minlength=len(texts.categories)) > 0
         readings[name] = pd.Categorical.from_codes((np.cumsum(used) - 1)[texts.codes], texts.categories[used])
-    repeated = readings.duplicated([*SERIES_COLUMNS, "time"], keep="last")
+    repeated = _repeated(readings)
     readings = readings.loc[~repeated].reset_index(drop=True) if repeated.any() else readings
     return Batch(readings[READING_COLUMNS], report + Report(repeated=int(repeated.sum())))

@@ -22,7 +22,7 @@ from daemon.ingest.formats.vocabulary import WORDS, quoted
 from daemon.ingest.options import ReadOptions
 from forecasting.arrays import Floats
 from forecasting.parameters import catalogue
-from forecasting.readings import READING_COLUMNS
+from forecasting.readings import LARGEST, READING_COLUMNS
 
 OUT_OF_RANGE = "out of range"
 
@@ -97,6 +97,7 @@ def _readings(source: ValueColumn, rows: Rows, how: _Reading, tally: _Tally) -> 
     value = converted(column.number, column.each(lambda m: m.scale), column.each(lambda m: m.offset))
     used = np.where(column.censored == "<", value / 2, value)
     impossible = (used < column.each(lambda m: m.parameter.low)) | (used > column.each(lambda m: m.parameter.high))
+    impossible |= np.abs(used) >= LARGEST
     if not how.exported:
         kind[_is_code(column.number, impossible, column.each(_is_often_large))] = Kind.MISSING
     yes_or_no = column.each(lambda m: m.parameter.name in WORDS["values"]["yes_or_no_parameters"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from daemon.ingest.formats.cells import Cells, Mask, Row, clean
+from daemon.ingest.formats.cells import Cells, Mask, Row, clean, one_line
 from daemon.ingest.formats.frames import categorical
 from daemon.ingest.formats.headers import Header, is_other_header
 from daemon.ingest.formats.names import LONGEST_NAME, Names
@@ -45,7 +45,7 @@ def table_rows(table: Table, names: Names, options: ReadOptions, unnamed_station
         if not has_column and not default:
             sheet = f", and choose one sheet, such as {quoted(table.sheet)}, with --sheet" if table.sheet else ""
             raise InputError(f"no station is named. Give one with --station{sheet}.")
-        station = categorical(codes, [text or default for (text,) in texts])
+        station = categorical(codes, [one_line(text or default) for (text,) in texts])
         codes, texts = cells.distinct(header.roles.get("channel"))
         channel = categorical(codes, [text or options.channel for (text,) in texts])
         times = clock.read(cells, station)

@@ -15,6 +15,7 @@ MAX_BYTES = 16 << 30
 MAX_INFLATION = 200  # times the packed size; tables of readings inflate 5 to 50 times
 FREE_INFLATION = 32 << 20  # a file this small when unpacked may have any ratio
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
+_PLAIN_SAMPLE = 4096
 _BLOCK = 1 << 14
 
 
@@ -71,7 +72,7 @@ class Source:
         # Accents may first come late in a long file, and only the blocks that have them tell encodings apart.
         start, telling = b"", list[bytes]()
         for block in self._blocks(MAX_BYTES, "a table"):
-            start = start or block
+            start = start or block[:_PLAIN_SAMPLE]
             if len(telling) < 2 and not block.isascii():
                 telling.append(block)
         if given:

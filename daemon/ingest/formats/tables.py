@@ -13,7 +13,7 @@ FindHeader = Callable[[Sequence[Row]], Header | None]
 MAX_CELLS = 10_000_000  # of a table that is held whole: a sheet, or a JSON document
 
 # Beside the header's columns a chunk has one more. Text there means that the row does not fit the header.
-CUT_OFF = "\x01cut off"
+CUT_OFF = "\ufdd0cut off"  # starts with a code point that no text has
 
 
 @dataclass(frozen=True)

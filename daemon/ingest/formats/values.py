@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -158,6 +159,9 @@ def _floats(texts: Sequence[str]) -> Floats:
         except ValueError:
             return math.nan
 
+    if "_" not in "".join(texts):
+        with suppress(ValueError):
+            return np.fromiter(map(float, texts), dtype=float, count=len(texts))
     return np.fromiter(map(number, texts), dtype=float, count=len(texts))
 
 

@@ -1,7 +1,12 @@
+import numpy as np
 import pytest
+from sqlalchemy.exc import IntegrityError
 
+from daemon.ingest.intake import Arrival, take
 from daemon.ingest.reader import Batch
 from forecasting.errors import InputError
+from forecasting.readings import usable_values
+from storage.database import open_database
 from storage.readings import Counts
 
 VALUES = "SELECT value FROM readings ORDER BY series_id, time"
@@ -86,3 +91,31 @@ def test_a_declared_parameter_is_read_under_its_alias_and_forecast(home):
     assert home.run("2024-01-20")
     medians = home.column("SELECT q50 FROM forecast_rows WHERE parameter = 'microcystin' AND model = 'ensemble'")
     assert medians == pytest.approx([2] * 14, rel=0.05)
+
+
+def test_foreign_keys_are_checked_again_after_a_file_is_loaded(home):
+    (path := home.folder / "file.csv").write_text(home.daily([1]).to_csv(index=False))
+    with open_database(home.settings.database) as database:
+        take(database, home.settings, Arrival(path, path.name, "command"), 0)
+        with pytest.raises(IntegrityError), database.write() as connection:
+            connection.exec_driver_sql("DELETE FROM series")
+
+
+def test_a_name_is_the_same_wrapped_coloured_or_in_another_case(home):
+    names = "Mill Weir", "Mill\nWeir", "\x1b[32mMill Weir\x1b[0m", "MILL WEIR"
+    home.ingest(*(home.daily([1], f"2024-01-0{day}", station=name) for day, name in enumerate(names, 1)))
+    assert home.column("SELECT station FROM reading_rows") == ["Mill Weir"] * 4
+
+
+def test_a_logger_s_header_written_again_is_no_rejection(home):
+    head = '"TOA5","Weir","13030"\n"TIMESTAMP","RECORD","pH"\n"TS","RN",""\n"","","Smp"\n'
+    receipt = home.ingest(f'{head}"2024-01-01 00:00:00",1,7.1\n{head}"2024-01-01 01:00:00",2,7.2\n')
+    assert (receipt.counts.new, receipt.report.rejected) == (2, 0)
+
+
+def test_a_vast_value_is_impossible_even_where_no_range_is_declared(home):
+    home.configure(rest="[parameters.tracer]")
+    table = home.daily([1e14, 9.9e37, -1e300], parameter="tracer")
+    home.ingest(table)
+    assert home.column("SELECT flag FROM readings") == ["", "out of range", "out of range"]
+    assert np.isnan(usable_values(table.assign(censored="", flag=""))).tolist() == [False, True, True]

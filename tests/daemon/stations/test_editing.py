@@ -6,7 +6,8 @@ from forecasting.errors import InputError
 from storage.readings import Counts
 
 READINGS = "SELECT station, parameter, value FROM reading_rows ORDER BY parameter, time"
-OBSERVED = "SELECT a.id, name FROM alerts a JOIN stations s ON s.id = station_id WHERE kind = 'observed' AND resolved_at IS NULL"
+OBSERVED = """SELECT a.id, name FROM alerts a JOIN stations s ON s.id = station_id
+    WHERE kind = 'observed' AND resolved_at IS NULL"""
 
 
 def invoke(*arguments):

@@ -32,7 +32,8 @@ def test_an_exported_list_reads_back_into_another_database(home, name):
 
 
 def test_a_list_as_an_agency_keeps_it(home):
-    text = "监测断面一览表\n\n序号;断面名称;水体类型;水质目标;经度(°);纬度\n1;东湖;湖库;Ⅱ类;114°22′30″;30,5\n2;一号井;地下水;/;;\n"
+    text = "监测断面一览表\n\n序号;断面名称;水体类型;水质目标;经度(°);纬度\n"
+    text += "1;东湖;湖库;Ⅱ类;114°22′30″;30,5\n2;一号井;地下水;/;;\n"
     assert "ignored columns: 序号" in load(home, text, encoding="gbk")
     assert home.rows("SELECT name, water_body, standard, target, longitude, latitude FROM stations") == [
         ("东湖", "lake", "gb3838", "II", 114.375, 30.5),

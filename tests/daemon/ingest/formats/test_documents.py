@@ -84,3 +84,10 @@ def test_an_empty_page_is_told_from_a_bad_one(fields, text):
 def test_a_bad_document_is_refused_with_its_cause(fields, text, message):
     with pytest.raises(InputError, match=message):
         fields(text)
+
+
+def test_two_usgs_sensors_of_one_parameter_are_kept_apart(batch):
+    shared = {"monitoring_location_id": "USGS-01234567", "parameter_code": "00400", "time": "2024-01-01T00:00:00Z"}
+    features = [{"properties": shared | {"time_series_id": name, "value": ph}} for name, ph in (("b", 8), ("a", 7))]
+    read = batch(json.dumps({"features": features})).readings
+    assert dict(zip(read["channel"], read["value"], strict=True)) == {"": 7, "b": 8}

@@ -27,7 +27,7 @@ def guarded(text):
 
 @given(
     st.dictionaries(
-        st.tuples(names, times, names | st.just("")),
+        st.tuples(names.map(lambda name: " ".join(name.split())), times, names | st.just("")),
         st.tuples(values | st.just(-9999.0), st.sampled_from(["", "<", ">"]), names | st.just("")),
         min_size=1,
     )
