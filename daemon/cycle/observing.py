@@ -166,6 +166,7 @@ def _standing(site: Site, grade: StationGrade | None) -> dict[str, Any]:
         "grade": grade and grade.grade,
         "grade_rank": grade and grade.rank,
         "deciding": grade and ", ".join(grade.deciding),
+        "missing": ", ".join(grade.missing) if grade and grade.missing else None,
     }
 
 

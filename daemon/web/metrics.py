@@ -91,6 +91,8 @@ def _stations(connection: Connection) -> Iterator[Metric]:
     known = [station for station in stations.load(connection) if not station.retired]
     grades = (([each.name], each.grade_rank + 1) for each in known if each.grade_rank is not None)
     yield _family("station_grade", "Observed grade: 1 for I to 5 for V, and 6 for worse than V.", ["station"], grades)
+    gaps = (([each.name], bool(each.missing)) for each in known if each.grade_rank is not None)
+    yield _family("station_grade_incomplete", "1 if a graded value has expired or cannot be judged.", ["station"], gaps)
     for name, column, text in STATIONS:
         yield _family(name, text, ["station"], (([each.name], getattr(each, column)) for each in known))
 

@@ -65,6 +65,15 @@ def test_hourly_readings_that_are_sent_once_a_day_are_not_silent_in_between(home
     assert told(home) == [("Weir", "silent", "opened")]
 
 
+def test_a_slower_value_counts_until_it_expires_and_the_grade_is_then_incomplete(home):
+    live(home, [22, 25], "2024-01-10 00:00", every="4h", parameter="cod")
+    for hour, expected in ((12, ("IV", None)), (13, ("II", "cod"))):
+        live(home, LIVELY, f"2024-01-10 {hour}:00")
+        review(home, f"2024-01-10 {hour}:00")
+        assert home.rows("SELECT grade, missing FROM stations") == [expected]
+    assert home.metric("station_grade_incomplete") == [1]
+
+
 def test_earlier_outages_do_not_delay_the_next_alert(home):
     for values, day in ((LIVELY * 3, 10), ([0.2], 12), ([0.3], 14)):
         live(home, values, f"2024-01-{day} 00:00")
