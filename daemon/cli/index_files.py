@@ -26,12 +26,14 @@ def with_indices(
     limits: list[str] | None,
     include: str | None,
 ) -> tuple[Loaded, Objective]:
-    """The file with its indices, and its objective, whose plain limits may name them."""
+    """The file with its indices, and its objective, in which each has its usual limit unless it is given another."""
     if names := [choose(name, INDICES, "an index") for name in listed(typed)]:
         # The CCME index counts the measurements that break a limit, but cannot count itself.
         own = [limit for limit in limits or () if not any(i.parameter in limit.lower() for i in INDICES.values())]
         file = _extended(file, names, objective_for(file, standard, water_body, target, own, include))
-    return file, objective_for(file, standard, water_body, target, limits, include)
+    objective = objective_for(file, standard, water_body, target, limits, include)
+    usual = {INDICES[name].parameter: INDICES[name].limit for name in names}
+    return file, replace(objective, bands=usual | dict(objective.bands)) if names else objective
 
 
 def _extended(file: Loaded, names: list[str], objective: Objective) -> Loaded:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection
 
+from daemon.clock import moment
 from daemon.cycle import soft_sensors
 from daemon.cycle.windows import Site, load_sites, readings_frame
 from daemon.ingest.intake import Arrival, take
@@ -86,7 +87,7 @@ def _station_rows(
         return []
     since = max(since, min(each.first_time for each in site.series.values()))
     month = STEPS["1mo"]
-    starts = {"ccme": month.start(month.index(readings.to_times([since]), site.zone)[0], site.zone).timestamp()}
+    starts = {"ccme": month.start(month.at(moment(since), site.zone), site.zone).timestamp()}
     reach = (CCME_MONTHS + 1) * 31 * DAY if "ccme" in wanted.indices else REACH
     rows = readings.between(connection, [each.id for each in site.series.values()], since - reach, now)
     frame = readings_frame([site], rows)
@@ -98,10 +99,12 @@ def _station_rows(
     for name in wanted.indices:
         objective = objectives.of(site.station)
         if applies(name, objective):
-            own = index_readings(measured, name, objective, {site.name: site.zone}, parameters, reported)
+            own = index_readings(measured, name, objective, {site.name: site.zone}, parameters, reported, moment(since))
             found.append((own, [INDICES[each].parameter for each in companions(name)], "", starts.get(name, since)))
     table = sample_table(measured, parameters) if sensors else pd.DataFrame()
     for target, sensor in sensors.items():
+        if target not in reported[site.name]:
+            continue  # never measured here, so nothing says that the relation holds
         own = soft_sensors.estimate_readings(table, target, wanted.estimates[target], sensor, {site.station.id: site})
         own["value"] = own["value"].clip(parameters[target].low, parameters[target].high)
         found.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -69,14 +69,15 @@ def index_readings(
     zones: Mapping[str, tzinfo],
     parameters: Catalogue | None = None,
     reported: Mapping[str, Collection[str]] | None = None,
+    since: datetime | None = None,
 ) -> pd.DataFrame:
     """One index, from measurements alone.
 
     An index of a few items is another quantity, so a sample needs more than half of those that its station reports:
-    in these readings, or as `reported` says.
+    in these readings, or as `reported` says. Values from before the month of `since` may be left out.
     """
     if name == "ccme":
-        found = {name: _trailing_ccme(readings[readings["channel"] != ESTIMATED], objective, zones, parameters)}
+        found = {name: _trailing_ccme(readings[readings["channel"] != ESTIMATED], objective, zones, parameters, since)}
     else:
         items = list(TROPHIC_ITEMS if name == "tli" else objective.standard.items)
         table = sample_table(readings[readings["parameter"].isin(items)], parameters)
@@ -105,7 +106,11 @@ def _of_samples(table: pd.DataFrame, name: str, objective: Objective) -> pd.Seri
 
 
 def _trailing_ccme(
-    readings: pd.DataFrame, objective: Objective, zones: Mapping[str, tzinfo], parameters: Catalogue | None
+    readings: pd.DataFrame,
+    objective: Objective,
+    zones: Mapping[str, tzinfo],
+    parameters: Catalogue | None,
+    since: datetime | None,
 ) -> pd.Series:
     """The index describes a period: for each month with a test, the twelve months that end with it."""
     month, parts = STEPS["1mo"], []
@@ -113,7 +118,9 @@ def _trailing_ccme(
         zone = zones[str(station)]
         numbers = month.index(pd.DatetimeIndex(own["time"]), zone)
         ends = numbers[:, None] + np.arange(CCME_MONTHS)
-        counted = np.isin(ends, numbers)
+        counted = np.isin(ends, numbers) & (ends >= (month.at(since, zone) if since else numbers.min()))
+        if not counted.any():
+            continue
         tests = own.take(np.nonzero(counted)[0]).assign(time=month.starts(ends[counted], zone))
         table = indices.ccme_index(tests, objective, parameters)
         parts.append(table.loc[table["ccme_band"] != "too few tests", "ccme"])

@@ -1,0 +1,58 @@
+"""The examples run, and give what their pages say."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name):
+        runpy.run_path(str(EXAMPLES / name))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_sediment_table_reproduces(run):
+    printed = run("sediment.py")
+    assert "train: 4.86%" in printed and "test: 9.89%" in printed
+    assert pd.read_csv("flume-estimates.csv")["estimate"][30:].tolist() == pytest.approx(
+        [242, 102.2, 70.64, 51.56], 0.02
+    )
+
+
+def test_two_years_of_chlorophyll_are_filled_in(run):
+    assert "do no better" not in run("chlorophyll.py")
+    rows = pd.read_csv("lake-estimates.csv")
+    assert (rows["estimated"] == "yes").tolist() == (rows["time"] >= "2023").tolist()
+    assert rows["estimate"].between(rows["estimate_q05"], rows["estimate_q95"]).all()
+
+
+def test_f_is_forecast_by_emd_lssvm_from_sixteen_values_and_banded(run):
+    printed = run("groundwater_quality.py")
+    rows = pd.read_csv("well-forecasts.csv").query("parameter == 'composite_f'")
+    assert len(rows) == 6 and rows["q50"].between(4.25, 10).all() and rows["q50"].nunique() > 1
+    assert "poor" in printed and "fuzzy_class_band" in printed
+
+
+def test_a_dry_half_year_lowers_the_level_and_deepens_the_water(run):
+    run("groundwater_level.py")
+    wet, dry = (pd.read_csv(f"{name}-forecasts.csv").groupby("parameter")["q50"].last() for name in ("wet", "dry"))
+    rise = (0.008 * 16 + 0.0001 * 500) * (1 - 0.92**26) / 0.08  # of the simulated aquifer
+    assert (wet - dry).to_dict() == pytest.approx({"groundwater_level": rise, "depth_to_water": -rise}, 0.15)
+
+
+def test_ten_indicators_are_forecast_and_graded_from_fifteen_samples(run):
+    printed = run("ten_indicators.py")
+    rows = pd.read_csv("river-forecasts.csv").query("model == 'mksvr'")
+    assert rows["parameter"].nunique() == 10 and rows["q50"].notna().all()
+    assert pd.read_csv("river-grades.csv")["grade"].isin(["III", "IV"]).sum() == 6
+    assert "PC1" in printed and "imf_1" in printed and "paper_emd_lssvm" in printed
