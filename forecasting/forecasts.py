@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from forecasting.arrays import Floats
-from forecasting.history import Series, SeriesKey
+from forecasting.history import SeriesKey
 from forecasting.steps import Step
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -23,7 +23,6 @@ class Forecast:
     settings: Mapping[str, float | str] = field(default_factory=dict)  # what the model was fitted with
     fallback: str | None = None  # the simpler model that stood in
     reason: str | None = None  # why it had to
-    past: Series | None = None  # the window that it was made from
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,5 +56,5 @@ def _forecasts(design: Design, tuned: Tuned, origin: int) -> Iterator[Forecast]:
         changes = np.sort(median[:, None] + spread * factors)[age : age + settings.horizon]
         yield Forecast(
             series.key, design.step, origin, model, design.values(design.last, changes),
-            design.track.first, len(series.steps), fitted_with, fallback, reason, series,
+            design.track.first, len(series.steps), fitted_with, fallback, reason,
         )  # fmt: skip

@@ -19,7 +19,7 @@ from forecasting.steps import DAY, Step
 
 LARGEST_FEATURE = 12
 LARGEST_CHANGE = 100
-WARM_UP = 5  # values before a row's features mean anything
+WARM_UP = 3  # values before a row's features mean anything
 MOST_NEIGHBOURS = 8
 
 

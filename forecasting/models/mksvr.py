@@ -15,7 +15,7 @@ from forecasting.models.problem import Arrays, CannotFitError, Problem
 from forecasting.settings import ForecastSettings
 
 ROWS = 320
-FEWEST_ROWS = 8
+FEWEST_ROWS = 6
 GAMMAS = (0.1, 0.6)
 DEGREES = (1, 2)
 COST = 1.0
@@ -46,7 +46,7 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
     """Search the kernel weights for the least error at all leads, on a few series' held-out steps."""
     if earlier:
         return earlier
-    held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 4 * FEWEST_ROWS]
+    held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 5 * FEWEST_ROWS]
     cases = []
     for problem in held_out[:SEARCH_SERIES]:
         origins = problem.origins[:: -(-len(problem.origins) // SEARCH_ORIGINS)]

@@ -155,7 +155,7 @@ def test_awkward_series_get_finite_ordered_quantiles_or_a_reason(values, step, p
 def test_four_points_fall_back_to_persistence_and_say_why():
     short = history(series([3, 4, 2, 5]))
     ensemble = by_model(issue(short, tune(short, 2, SETTINGS), 3))["ensemble"]
-    assert (ensemble.fallback, ensemble.reason) == ("persistence", "only 4 values, and it needs 14")
+    assert (ensemble.fallback, ensemble.reason) == ("persistence", "only 4 values, and it needs 10")
     assert ensemble.quantiles[:, 2].tolist() == [5] * 6
 
 
