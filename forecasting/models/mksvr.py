@@ -59,7 +59,7 @@ def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
     def loss(genes: Floats) -> float:
         errors = [np.nanmean(np.abs(recursion.run(genes) - changes)) + 1e-3 for recursion, changes in cases]
         # So few series would be overfitted without a pull towards equal weights.
-        return float(np.mean(np.log(errors)) + 0.002 * genes @ genes)
+        return float(np.mean(np.log(errors)) + 0.01 * genes @ genes)
 
     return {"genes": evolve(loss, _EQUAL, POPULATION, GENERATIONS) if cases else _EQUAL}
 
