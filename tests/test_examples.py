@@ -55,4 +55,5 @@ def test_ten_indicators_are_forecast_and_graded_from_fifteen_samples(run):
     rows = pd.read_csv("river-forecasts.csv").query("model == 'mksvr'")
     assert rows["parameter"].nunique() == 10 and rows["q50"].notna().all()
     assert pd.read_csv("river-grades.csv")["grade"].isin(["III", "IV"]).sum() == 6
+    assert (rows.groupby("parameter")["q50"].nunique() > 1).sum() >= 8  # fitted, all but the two that never vary
     assert "PC1" in printed and "imf_1" in printed and "paper_emd_lssvm" in printed
