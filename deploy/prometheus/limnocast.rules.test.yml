@@ -1,0 +1,269 @@
+# Each case says when its alert must not fire, as well as when it must.
+
+rule_files: [limnocast.rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: A restart pages nobody, and a daemon that stays down does
+    interval: 1m
+    input_series:
+      - series: up{job="limnocast"}
+        values: 1 0 0 1 0x10
+    alert_rule_test:
+      - { eval_time: 2m, alertname: LimnocastDown, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: LimnocastDown
+        exp_alerts:
+          - exp_labels: { job: limnocast, severity: urgent }
+            exp_annotations:
+              summary: "limnocast does not answer, so nobody is watching the water"
+              runbook_url: docs/runbook.md#limnocastdown
+
+  - name: A scrape that was never set up counts as down
+    interval: 1m
+    input_series:
+      - series: up{job="other"}
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: LimnocastDown
+        exp_alerts:
+          - exp_labels: { job: limnocast, severity: urgent }
+            exp_annotations:
+              summary: "limnocast does not answer, so nobody is watching the water"
+              runbook_url: docs/runbook.md#limnocastdown
+
+  - name: Grade alerts stand while the daemon is down, and end when it says so
+    interval: 1m
+    input_series:
+      - series: up{job="limnocast"}
+        values: 1 1 1 0x19 1x5
+      - series: limnocast_station_alert_firing{job="limnocast", station="Weir", kind="observed", severity="urgent"}
+        values: _ 1 1 stale
+      - series: limnocast_station_alert_firing{job="limnocast", station="Lake", kind="forecast", severity="warning"}
+        values: _ 1 1 stale
+    alert_rule_test:
+      - { eval_time: 0m, alertname: LimnocastGradeExceeded, exp_alerts: [] }
+      - eval_time: 1m
+        alertname: LimnocastGradeExceeded
+        exp_alerts:
+          - exp_labels: { job: limnocast, station: Weir, kind: observed, severity: urgent }
+            exp_annotations:
+              summary: "Weir is worse than its target grade"
+              runbook_url: docs/runbook.md#limnocastgradeexceeded
+      - eval_time: 20m
+        alertname: LimnocastGradeExceeded
+        exp_alerts:
+          - exp_labels: { job: limnocast, station: Weir, kind: observed, severity: urgent }
+            exp_annotations:
+              summary: "Weir is worse than its target grade"
+              runbook_url: docs/runbook.md#limnocastgradeexceeded
+      - eval_time: 20m
+        alertname: LimnocastGradeForecast
+        exp_alerts:
+          - exp_labels: { job: limnocast, station: Lake, kind: forecast, severity: warning }
+            exp_annotations:
+              summary: "Lake is forecast to miss its target grade"
+              runbook_url: docs/runbook.md#limnocastgradeforecast
+      - { eval_time: 24m, alertname: LimnocastGradeExceeded, exp_alerts: [] }
+      - { eval_time: 24m, alertname: LimnocastGradeForecast, exp_alerts: [] }
+
+  - name: An alert that had ended does not return when the daemon goes down
+    interval: 1m
+    input_series:
+      - series: up{job="limnocast"}
+        values: 1 1 1 1 0x5
+      - series: limnocast_station_alert_firing{job="limnocast", station="Weir", kind="observed", severity="urgent"}
+        values: 1 1 stale
+    alert_rule_test:
+      - { eval_time: 6m, alertname: LimnocastGradeExceeded, exp_alerts: [] }
+
+  - name: A long pass that advances is not stalled, and a hung one is
+    interval: 1m
+    input_series:
+      - series: limnocast_job_stalled_seconds{job_name="forecast"}
+        values: 30x120
+      - series: limnocast_job_last_success_timestamp_seconds{job_name="forecast"}
+        values: 0x120
+      - series: limnocast_job_last_success_timestamp_seconds{job_name="inbox"}
+        values: 0+60x120
+      - series: limnocast_job_stalled_seconds{job_name="flag"}
+        values: 0+60x120
+    alert_rule_test:
+      - { eval_time: 14m, alertname: LimnocastJobStalled, exp_alerts: [] }
+      - { eval_time: 2h, alertname: LimnocastNothingRecorded, exp_alerts: [] }
+      - eval_time: 2h
+        alertname: LimnocastJobStalled
+        exp_alerts:
+          - exp_labels: { job_name: flag, severity: urgent }
+            exp_annotations:
+              summary: "The flag job has made no progress for 15 minutes"
+              runbook_url: docs/runbook.md#limnocastjobstalled
+
+  - name: A job that never succeeds is urgent, one bad station is a warning, and one mishap is neither
+    interval: 1m
+    input_series:
+      - series: limnocast_job_failures_total{job_name="inbox"}
+        values: 0+4x60
+      - series: limnocast_job_failures_total{job_name="forecast"}
+        values: 0+0.2x60
+      - series: limnocast_job_last_success_timestamp_seconds{job_name="forecast"}
+        values: 0+60x60
+      - series: limnocast_job_failures_total{job_name="score"}
+        values: 0x20 1x40
+      - series: limnocast_job_last_success_timestamp_seconds{job_name="score"}
+        values: 0+60x60
+    alert_rule_test:
+      - { eval_time: 4m, alertname: LimnocastJobFailing, exp_alerts: [] }
+      - eval_time: 25m
+        alertname: LimnocastJobFailing
+        exp_alerts:
+          - exp_labels: { job_name: inbox, severity: urgent }
+            exp_annotations:
+              summary: "The inbox job keeps failing"
+              runbook_url: docs/runbook.md#limnocastjobfailing
+      - eval_time: 55m
+        alertname: LimnocastJobFailingInPart
+        exp_alerts:
+          - exp_labels: { job_name: forecast, severity: warning }
+            exp_annotations:
+              summary: "The forecast job keeps failing on some stations or files"
+              runbook_url: docs/runbook.md#limnocastjobfailinginpart
+
+  - name: A full disk stops every record
+    interval: 1m
+    input_series:
+      - series: limnocast_job_last_success_timestamp_seconds{job_name="inbox"}
+        values: 0x40
+    alert_rule_test:
+      - { eval_time: 30m, alertname: LimnocastNothingRecorded, exp_alerts: [] }
+      - eval_time: 40m
+        alertname: LimnocastNothingRecorded
+        exp_alerts:
+          - exp_labels: { severity: urgent }
+            exp_annotations:
+              summary: "No job has recorded a success for half an hour"
+              runbook_url: docs/runbook.md#limnocastnothingrecorded
+
+  - name: A receiver that catches up is fine, and one that does not is failing
+    interval: 1m
+    input_series:
+      - series: limnocast_delivery_oldest_pending_age_seconds{receiver="mail"}
+        values: 0+60x5 0x10
+      - series: limnocast_delivery_oldest_pending_age_seconds{receiver="pager"}
+        values: 0+60x15
+    alert_rule_test:
+      - { eval_time: 5m, alertname: LimnocastDeliveryFailing, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: LimnocastDeliveryFailing
+        exp_alerts:
+          - exp_labels: { receiver: pager, severity: urgent }
+            exp_annotations:
+              summary: "Messages for pager have waited for over 10 minutes"
+              runbook_url: docs/runbook.md#limnocastdeliveryfailing
+
+  - name: One failed poll is forgiven
+    interval: 1m
+    input_series:
+      - series: limnocast_source_up{source="usgs.a"}
+        values: 0x15 1x30
+      - series: limnocast_source_up{source="mqtt.b"}
+        values: 0x45
+    alert_rule_test:
+      - { eval_time: 15m, alertname: LimnocastSourceFailing, exp_alerts: [] }
+      - eval_time: 35m
+        alertname: LimnocastSourceFailing
+        exp_alerts:
+          - exp_labels: { source: mqtt.b, severity: warning }
+            exp_annotations:
+              summary: "The source mqtt.b has been failing for half an hour"
+              runbook_url: docs/runbook.md#limnocastsourcefailing
+
+  - name: A monthly source that last spoke 25 days ago is stale only when the daemon says so
+    interval: 1m
+    input_series:
+      - series: limnocast_source_last_success_timestamp_seconds{source="http"}
+        values: -2160000x20
+      - series: limnocast_alerts_firing{kind="silent", severity="urgent"}
+        values: 0x10 1x10
+      - series: limnocast_alerts_firing{kind="silent", severity="warning"}
+        values: 0x10 2x10
+    alert_rule_test:
+      - { eval_time: 10m, alertname: LimnocastSourceStale, exp_alerts: [] }
+      - { eval_time: 10m, alertname: LimnocastStationsSilent, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: LimnocastSourceStale
+        exp_alerts:
+          - exp_labels: { kind: silent, severity: urgent }
+            exp_annotations:
+              summary: "Most stations of a source have stopped reporting"
+              runbook_url: docs/runbook.md#limnocastsourcestale
+      - eval_time: 15m
+        alertname: LimnocastStationsSilent
+        exp_alerts:
+          - exp_labels: { kind: silent, severity: warning }
+            exp_annotations:
+              summary: "Stations that have stopped reporting: 2"
+              runbook_url: docs/runbook.md#limnocaststationssilent
+
+  - name: Skill is judged over all leads, also where no counter moves for a month, but not on a few forecasts
+    interval: 1m
+    input_series:
+      - series: limnocast_forecast_skill{parameter="ph", step="1h", model="ensemble", lead="1"}
+        values: -0.3x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1h", model="ensemble", lead="1"}
+        values: 500+1x90
+      - series: limnocast_forecast_skill{parameter="ph", step="1h", model="ensemble", lead="15+"}
+        values: 0.2x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1h", model="ensemble", lead="15+"}
+        values: 17000+34x90
+      - series: limnocast_forecast_skill{parameter="ph", step="1w", model="ensemble", lead="1"}
+        values: -0.9x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1w", model="ensemble", lead="1"}
+        values: 6x90
+      - series: limnocast_forecast_skill{parameter="ph", step="1mo", model="ensemble", lead="1"}
+        values: -0.2x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1mo", model="ensemble", lead="1"}
+        values: 30x90
+      - series: limnocast_forecast_skill{parameter="ph", step="1mo", model="climatology", lead="1"}
+        values: -0.8x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1mo", model="climatology", lead="1"}
+        values: 30x90
+    alert_rule_test:
+      - { eval_time: 30m, alertname: LimnocastSkillBelowPersistence, exp_alerts: [] }
+      - eval_time: 90m
+        alertname: LimnocastSkillBelowPersistence
+        exp_alerts:
+          - exp_labels: { parameter: ph, step: 1mo, model: ensemble, severity: warning }
+            exp_annotations:
+              summary: "Forecasts of ph at step 1mo are worse than repeating the last value"
+              runbook_url: docs/runbook.md#limnocastskillbelowpersistence
+
+  - name: Coverage is judged likewise
+    interval: 1m
+    input_series:
+      - series: limnocast_forecast_coverage_ratio{parameter="ph", step="1h", model="ensemble", lead="1"}
+        values: 0.88x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1h", model="ensemble", lead="1"}
+        values: 500+1x90
+      - series: limnocast_forecast_coverage_ratio{parameter="ph", step="1mo", model="ensemble", lead="1"}
+        values: 0.5x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1mo", model="ensemble", lead="1"}
+        values: 4x90
+      - series: limnocast_forecast_coverage_ratio{parameter="ph", step="1w", model="ensemble", lead="1"}
+        values: 0.8x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1w", model="ensemble", lead="1"}
+        values: 30x90
+      - series: limnocast_forecast_coverage_ratio{parameter="ph", step="1w", model="ensemble", lead="2-3"}
+        values: 0.5x90
+      - series: limnocast_forecasts_scored_total{parameter="ph", step="1w", model="ensemble", lead="2-3"}
+        values: 60x90
+    alert_rule_test:
+      - { eval_time: 30m, alertname: LimnocastIntervalsTooNarrow, exp_alerts: [] }
+      - eval_time: 90m
+        alertname: LimnocastIntervalsTooNarrow
+        exp_alerts:
+          - exp_labels: { parameter: ph, step: 1w, model: ensemble, severity: warning }
+            exp_annotations:
+              summary: "The 90% intervals of ph at step 1w hold only 60%"
+              runbook_url: docs/runbook.md#limnocastintervalstoonarrow
