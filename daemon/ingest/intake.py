@@ -93,7 +93,10 @@ class _Writer:
         self.counts, self.report = Counts(), Report()
 
     def zone_of(self, name: str) -> str | None:
-        return stations.settled_zone(self.connection, name) or self.settings.station(name).get("zone")
+        """The settings come first, for the daemon may not have run since they changed."""
+        station = stations.find(self.connection, name) if self.settings.stations else None
+        said = self.settings.station(*(station.names if station else [name]))
+        return said.get("zone") or stations.settled_zone(self.connection, name)
 
     def store(self, batch: Batch) -> None:
         self.report += batch.report

@@ -119,3 +119,10 @@ def test_a_vast_value_is_impossible_even_where_no_range_is_declared(home):
     home.ingest(table)
     assert home.column("SELECT flag FROM readings") == ["", "out of range", "out of range"]
     assert np.isnan(usable_values(table.assign(censored="", flag=""))).tolist() == [False, True, True]
+
+
+def test_a_zone_newly_put_in_the_settings_holds_at_once(home):
+    home.ingest(home.daily([1]))
+    home.configure(rest='[stations.Weir]\nzone = "+08:00"')
+    home.ingest(home.daily([2], "2024-01-03"), zone=None)
+    assert home.column("SELECT time FROM reading_rows") == ["2024-01-01T00:00:00Z", "2024-01-02T16:00:00Z"]
