@@ -1,12 +1,16 @@
 """An installation in a temporary folder, driven one pass at a time on a clock that the test sets."""
 
+import os
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import psycopg
 import pytest
+from psycopg.types.numeric import FloatLoader
+from psycopg.types.string import TextLoader
 
 from daemon import running
 from daemon.clock import Clock
@@ -15,13 +19,37 @@ from daemon.ingest.options import ReadOptions
 from daemon.settings.loading import OVERRIDES, load_settings
 from daemon.web.metrics import DatabaseCollector
 from storage.database import open_database
+from tests.postgres import ENGINES, location, postgres  # noqa: F401
+
+# These reach queries in ways that no other test does, and run on both databases. So do all the others if
+# LIMNOCAST_TEST_POSTGRES is "all". Each entry is part of a test's id.
+ON_BOTH = ()
+# These are about the database's file.
+SQLITE_ONLY = ()
+
+
+def pytest_generate_tests(metafunc):
+    """A test may also choose for itself, by parametrizing `engine`."""
+    test = metafunc.definition
+    if "engine" in metafunc.fixturenames and not any("engine" in m.args[0] for m in test.iter_markers("parametrize")):
+        wanted = os.environ.get("LIMNOCAST_TEST_POSTGRES") == "all" or any(part in test.nodeid for part in ON_BOTH)
+        if wanted and not any(part in test.nodeid for part in SQLITE_ONLY):
+            metafunc.parametrize("engine", ENGINES)
+
+
+@pytest.fixture
+def engine():
+    return "sqlite"
 
 
 @dataclass
 class Installation:
     folder: Path
+    url: str | None = None  # without one, the default file
 
     def configure(self, top="", inbox="", forecast="hindcasts = 0", rest=""):
+        if self.url and "database =" not in top:
+            top = f'database = "{self.url}"\n{top}'
         text = f'{top}\n[inbox]\ntimezone = "UTC"\n{inbox or "settle_seconds = 0"}\n[forecast]\n{forecast}\n{rest}'
         (self.folder / "limnocast.toml").write_text(text, encoding="utf-8")
 
@@ -50,8 +78,14 @@ class Installation:
             return running.run_once(service)
 
     def rows(self, query):
-        with closing(sqlite3.connect(self.settings.database)) as connection:
-            return connection.execute(query).fetchall()
+        """Runs and commits one statement, from outside the product."""
+        database = self.settings.database
+        with closing((psycopg if "://" in database else sqlite3).connect(database)) as connection, connection:
+            if "://" in database:  # the types that SQLite gives
+                connection.adapters.register_loader("json", TextLoader)
+                connection.adapters.register_loader("numeric", FloatLoader)
+            cursor = connection.execute(query)
+            return cursor.fetchall() if cursor.description else []
 
     def column(self, query):
         return [row[0] for row in self.rows(query)]
@@ -63,11 +97,11 @@ class Installation:
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, location):  # noqa: F811
     for variable in OVERRIDES.values():
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "inbox").mkdir()
-    installation = Installation(tmp_path)
+    installation = Installation(tmp_path, location if "://" in location else None)
     installation.configure()
     return installation
