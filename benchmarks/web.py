@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -22,7 +23,9 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, func, insert, select
 
-from daemon.clock import moment
+from daemon.clock import Clock, moment
+from daemon.settings.model import Settings
+from daemon.web.server import serving
 from forecasting.alerts.state import new_alert
 from forecasting.scores import LEAD_GROUPS
 from forecasting.settings import MODELS
@@ -139,10 +142,19 @@ def add_alerts(connection: Connection, ids: list[int], count: int, now: int) -> 
     alerts.save(connection, states, [])
 
 
-def measure(folder: Path, rounds: int) -> dict[str, list[float]]:
+def ask(address: str, rounds: int, timer: Callable[[], float]) -> dict[str, list[float]]:
+    seconds: dict[str, list[float]] = {path: [] for path in PATHS}
+    with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+        for path in PATHS * rounds:
+            started = timer()
+            client.get(path.format(yesterday=moment(int(time.time()) - DAY).date())).raise_for_status()
+            seconds[path].append(timer() - started)
+    return seconds
+
+
+def during_a_cycle(folder: Path, rounds: int) -> dict[str, list[float]]:
     (folder / "limnocast.toml").write_text('listen = "127.0.0.1:0"\n[forecast]\nhindcasts = 0\n')
     command, log = [Path(sys.executable).with_name("limnocast"), "run"], folder / "log"
-    seconds: dict[str, list[float]] = {path: [] for path in PATHS}
     with (
         log.open("w") as stream,
         subprocess.Popen(command, cwd=folder, stderr=stream, env={}) as daemon,
@@ -159,11 +171,7 @@ def measure(folder: Path, rounds: int) -> dict[str, list[float]]:
                 assert daemon.poll() is None, log.read_text()
                 time.sleep(1)
             address, before = re.findall(r"http://[\d.:]+", log.read_text())[0], issued()
-            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
-                for path in PATHS * rounds:
-                    started = time.perf_counter()
-                    client.get(path.format(yesterday=moment(int(time.time()) - DAY).date())).raise_for_status()
-                    seconds[path].append(time.perf_counter() - started)
+            seconds = ask(address, rounds, time.perf_counter)
             with database.read() as connection:
                 waiting = len(agenda.due(connection, agenda.Task.FORECAST, int(time.time())))
             print(f"Meanwhile {issued() - before} stations were retrained, and {waiting} still wait.", file=sys.stderr)
@@ -180,11 +188,15 @@ def main() -> None:
     arguments, columns = parser.parse_args(), {}
     for days in arguments.days:
         with TemporaryDirectory() as folder:
-            with open_database(f"{folder}/limnocast.db") as database, database.write() as connection:
-                fill(connection, arguments.stations, days)
-            seconds = measure(Path(folder), arguments.rounds)
-        for name, summary in (("median", median), ("slowest", max)):
-            columns[f"{days} days, {name}"] = {path: round(1000 * summary(each)) for path, each in seconds.items()}
+            with open_database(f"{folder}/limnocast.db") as database:
+                with database.write() as connection:
+                    fill(connection, arguments.stations, days)
+                # The work of an answer, client included, which other programs on the machine do not blur.
+                with serving(database, Settings(listen="127.0.0.1:0"), Clock()) as address:
+                    work = ask(address, arguments.rounds, time.process_time)
+            seconds = during_a_cycle(Path(folder), arguments.rounds)
+        for name, summary, times in (("CPU", median, work), ("median", median, seconds), ("slowest", max, seconds)):
+            columns[f"{days} days, {name}"] = {path: round(1000 * summary(each)) for path, each in times.items()}
     print(f"Milliseconds\n{pd.DataFrame(columns).to_string()}")
 
 

@@ -49,8 +49,9 @@ class Cell:
 
 
 def cell(objective: Objective, grade: str, say: Words, time: float = math.nan, chance: float = math.nan) -> Cell:
-    if grade not in objective.grades:  # it was given under an earlier standard
-        return Cell(say.term("grades", grade), "?", -1, False, time, chance)
+    if grade not in objective.grades:  # it rests on plain limits alone, or was given under an earlier standard
+        label, over = say.texts["short_grades"].get(grade, "?"), grade == "not met"
+        return Cell(say.term("grades", grade), label, TONES - 1 if over else -1, over, time, chance)
     rank, short = objective.grades.index(grade), say.term("short_grades", grade)
     tone = round(rank * (TONES - 1) / (len(objective.grades) - 1))
     label = short if len(short) <= 3 else str(rank + 1)

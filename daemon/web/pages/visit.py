@@ -51,6 +51,9 @@ class Visit:
     def name_of(self, parameter: str, channel: str = "") -> str:
         return self.say.parameter(describe(parameter, self.settings.catalogue), channel)
 
+    def names_of(self, parameters: str) -> str:
+        return ", ".join(map(self.name_of, parameters.split(", ")))
+
     def unit_of(self, parameter: str) -> str:
         return describe(parameter, self.settings.catalogue).unit
 

@@ -40,6 +40,11 @@ def test_a_long_strip_keeps_the_worst_lead_of_each_cell():
     assert [(cell.label, cell.time) for cell in cells if cell.over] == [("V", 4)]
 
 
+def test_a_forecast_from_plain_limits_alone_shows_whether_they_are_met():
+    cells = strip(build_objective(), [0, 1], ["met", "not met"], [0.1, 0.9], ENGLISH)
+    assert [(cell.label, cell.over) for cell in cells] == [("✓", False), ("✗", True)]
+
+
 def test_a_line_breaks_at_missing_readings_but_not_at_a_change_of_pace():
     assert np.isnan(with_gaps([0, 1, 2, 30, 31, 32], np.ones(6))[1]).tolist() == [0, 0, 0, 1, 0, 0, 0]
     assert not np.isnan(with_gaps(np.cumsum([24] * 7 + [1] * 30), np.ones(37))[1]).any()

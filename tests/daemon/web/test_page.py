@@ -1,5 +1,8 @@
 """The status page and the HTML files, in Chromium. Any console error, dialog or outside request fails a test."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
@@ -45,6 +48,16 @@ def test_the_network_is_worst_first_and_can_be_searched(page, serve):
     expect(names).to_have_text(["东湖 50%"])
     page.locator(".tiles").get_by_text("Missing target now").click()
     expect(names).to_have_text([SPILLING])
+
+
+def test_a_grade_that_lacks_a_parameter_says_so(page, serve, tmp_path):
+    client = serve()
+    with closing(sqlite3.connect(tmp_path / "served.db")) as connection, connection:
+        connection.execute("UPDATE stations SET missing = 'ph, cod' WHERE name = '=1+1'")
+    page.goto(str(client.base_url))
+    page.locator("tr", has_text="incomplete").get_by_role("link").click()
+    expect(page.locator(".facts")).to_contain_text("no current value of pH, Chemical oxygen demand")
+    assert client.get("/api/v1/stations?station=%3D1%2B1").json()["items"][0]["missing"] == "ph, cod"
 
 
 def test_every_name_leads_to_its_own_station(page, serve):
