@@ -1,6 +1,7 @@
 """The daemon from start to stop."""
 
 import ctypes
+import gc
 import logging
 import platform
 import sys
@@ -111,7 +112,9 @@ def run_until_stopped(
             served = term.settings.model_copy(update={"listen": listen})
             with serving(term.database, served, term.clock) as address, live.listening(term):
                 listen = address.removeprefix("http://")  # port 0 stays the one that it became
-                runner = runner or lanes.enter_context(scheduled(term))
+                if runner is None:
+                    gc.freeze()  # collecting the libraries' objects would stall every thread for a tenth of a second
+                    runner = lanes.enter_context(scheduled(term))
                 runner.service = term
                 status = f"Watching {term.settings.inbox.folder}; the status page is at {address}/"
                 log.info("%s", status)

@@ -81,7 +81,7 @@ def test_the_daemon_takes_a_file_refuses_a_second_daemon_and_stops_on_sigterm(ho
                 invoke("run", "--once")
             deadline = time.monotonic() + 90
             with httpx.Client(trust_env=False) as client:
-                while 'exceedance_probability{station="Weir"}' not in client.get(address).text:
+                while 'exceedance_probability{station="Weir"}' not in client.get(f"{address}metrics").text:
                     assert time.monotonic() < deadline
                     time.sleep(0.1)
             process.send_signal(signal.SIGTERM)

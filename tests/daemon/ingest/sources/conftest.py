@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from daemon import running
+from daemon.checking import findings
 from daemon.clock import Clock
 from daemon.ingest.sources import live
 
@@ -62,3 +63,15 @@ class Sources:
 @pytest.fixture
 def sources(home):
     return Sources(home)
+
+
+@pytest.fixture
+def checked(home):
+    """What `check` says of the one source."""
+
+    def check():
+        settings = home.settings.model_copy(update={"listen": "127.0.0.1:0"})
+        (finding,) = (each for each in findings(settings, offline=False) if each.subject.startswith("sources"))
+        return finding
+
+    return check

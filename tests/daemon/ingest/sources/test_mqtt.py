@@ -133,3 +133,16 @@ def test_an_unknown_certificate_or_a_wrong_password_is_named(sources, broker, st
         until(lambda: sources.state("failing"))
     assert cause in sources.state("last_error")
     assert "hush" not in caplog.text
+
+
+def test_check_tries_the_password_and_takes_none_of_the_daemons_messages(sources, broker, station, until, checked):
+    station.configure(more='client_id = "mine"')
+    with broker.running():
+        with sources.listening():
+            until(lambda: sources.state("last_success"))
+        station.send(1)
+        assert checked().ok
+        with sources.listening():
+            until(lambda: sources.values() == [1])
+        station.configure(password="wrong")
+        assert "Not authorized" in checked().text

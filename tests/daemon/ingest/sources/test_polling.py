@@ -261,3 +261,19 @@ def test_a_server_that_hangs_delays_neither_another_source_nor_the_stop(home, so
         until(lambda: dead.asked and sources.values() == [7])
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("urls.")]
     release.set()
+
+
+@pytest.mark.parametrize(
+    ("answer", "ok", "text"),
+    [(TABLE, True, "first page: 1"), ((403, {}, b""), False, "403"), (b"<html>Sign in</html>\n", False, "urls.a")],
+)
+def test_check_asks_once_and_stores_nothing(home, serve, checked, answer, ok, text):
+    server = serve(lambda _: answer)
+    home.configure(rest=f'[sources.urls.a]\nurl = "{server.url}/?key=sesame"')
+    finding = checked()
+    assert (finding.ok, text in finding.text, "sesame" in finding.text, len(server.asked)) == (ok, True, False, 1)
+    assert not (home.folder / "limnocast.db").exists()
+
+
+def test_check_accepts_a_site_with_no_reading_in_the_last_day(usgs, checked):
+    assert checked().ok

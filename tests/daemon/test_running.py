@@ -1,0 +1,199 @@
+"""The daemon as systemd sees it, with a socket of the test's own in systemd's place."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+import pytest
+
+from daemon import running, scheduler, standby, systemd
+from daemon.clock import Clock
+from daemon.reloading import Reloads
+from daemon.service import Stopping
+from daemon.settings.loading import load_settings
+from forecasting.errors import InputError
+from storage.database import Database
+
+LISTEN = 'listen = "127.0.0.1:0"\n'
+
+
+class Manager:
+    def __init__(self, listener):
+        self.listener = listener
+
+    def hears(self, text, within=30):
+        """The next message that holds the text, or None."""
+        deadline = time.monotonic() + within
+        with suppress(TimeoutError):
+            while (left := deadline - time.monotonic()) > 0:
+                self.listener.settimeout(left)
+                if text in (message := self.listener.recv(4096).decode()):
+                    return message
+        return None
+
+    def address(self):
+        return re.search(r"http://\S+", self.hears("READY=1"))[0]
+
+
+@pytest.fixture
+def manager(home, monkeypatch):
+    home.configure(top=LISTEN)
+    monkeypatch.setattr(running, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(scheduler, "TICK_SECONDS", 0.05)
+    monkeypatch.setenv("NOTIFY_SOCKET", "notify")  # relative, as a socket's path must be short
+    monkeypatch.setenv("WATCHDOG_USEC", "1000000")
+    monkeypatch.delenv("WATCHDOG_PID", raising=False)
+    monkeypatch.setattr(systemd, "SEND_SECONDS", 0.01)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind("notify")
+        yield Manager(listener)
+
+
+@contextmanager
+def daemon(home):
+    stopping, reloads = threading.Event(), Reloads(threading.Event(), lambda: load_settings(serving=True))
+
+    def run():
+        with suppress(Stopping), running.start(reloads.read(), Clock(), stopping) as service:
+            running.run_until_stopped(service, reloads=reloads)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield reloads.asked.set
+    finally:
+        stopping.set()
+        thread.join(30)
+        assert not thread.is_alive()
+
+
+def push(address, token, station="Weir"):
+    text = f"station,time,ph\n{station},2024-01-01,7\n"
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.post(f"{address}api/v1/readings", content=text, headers=headers, trust_env=False).status_code
+
+
+def test_a_long_pass_feeds_the_watchdog_and_a_hung_one_does_not(home, manager, monkeypatch, caplog):
+    hang, hanging, release = threading.Event(), threading.Event(), threading.Event()
+
+    def observe(service, _tally):
+        with service.observing:  # for which the forecast job waits all along
+            while not hang.wait(0.02):
+                service.checkpoint()
+            hanging.set()
+            release.wait(30)
+
+    monkeypatch.setitem(scheduler.JOBS, "observe", observe)
+    with daemon(home):
+        manager.address()
+        assert all(manager.hears("WATCHDOG=1") for _ in range(12))
+        hang.set()
+        assert hanging.wait(30)
+        # Once the few that were already on their way are read, a whole period passes without one.
+        assert any(manager.hears("WATCHDOG=1", within=1) is None for _ in range(30))
+        assert "in: inbox, observe, watch. At 1 s systemd restarts" in caplog.text
+        release.set()
+        assert manager.hears("WATCHDOG=1")
+
+
+def test_lanes_that_are_each_just_in_time_are_in_time_together(manager):
+    watchdog = systemd.Watchdog(period=100, fed=0)
+    watchdog.tend({"forecast": 80, "inbox": 90}, now=85)
+    assert watchdog.fed == 0
+    watchdog.tend({"forecast": 94, "inbox": 0}, now=99)
+    assert watchdog.fed == 99
+
+
+def test_a_reload_changes_token_target_and_sources_and_names_what_needs_a_restart(home, manager, caplog):
+    home.configure(top=LISTEN + 'token = { file = "token" }')
+    (home.folder / "token").write_text("old\n")
+    (home.folder / "logger").mkdir()
+    with daemon(home) as reload:
+        address = manager.address()
+        assert push(address, "old") == 200
+        (home.folder / "token").write_text("new\n")
+        rest = '[grading]\ntarget = "II"\n[sources.folders.a]\nfolder = "logger"'
+        home.configure(top=LISTEN + 'token = { file = "token" }\ndatabase = "other.db"', rest=rest)
+        reload()
+        assert manager.address() == address
+        assert (push(address, "old"), push(address, "new")) == (401, 200)
+        home.configure(top=LISTEN)  # so that `home` looks into the first database again
+        assert home.column("SELECT target FROM stations") == ["II"]
+        assert home.column("SELECT name FROM sources ORDER BY name") == ["folders.a", "http"]
+        home.daily([0.2], station="Lake").to_csv("inbox/a.csv", index=False)
+        assert any(manager.hears("WATCHDOG=1") and (home.folder / "inbox/done/a.csv").exists() for _ in range(500))
+    assert "only at a restart: database" in caplog.text
+    assert not (home.folder / "other.db").exists()
+
+
+def test_bad_settings_leave_the_old_ones(home, manager):
+    home.configure(top=LISTEN + 'token = "old"')
+    mistakes = {
+        "[grading": "Expected ']'",
+        '[grading]\ntaget = "II"': "grading.target",
+        '[sources.urls.a]\nurl = { file = "absent" }': "sources.urls.a: absent: No such file",
+        '[delivery.receivers.a]\nalertmanager = "nowhere"': "delivery.receivers.a: its address is not a URL",
+    }
+    with daemon(home) as reload:
+        address = manager.address()
+        for mistake, cause in mistakes.items():
+            home.configure(top=LISTEN + 'token = "new"', rest=mistake)
+            reload()
+            assert cause in manager.hears("the old ones stay")
+        assert push(address, "old") == 200
+
+
+@pytest.mark.parametrize("takes_over", [True, False])
+def test_waiting_for_the_lock_is_ready_and_healthy_and_can_be_stopped(home, manager, monkeypatch, takes_over):
+    other = threading.Lock()
+    monkeypatch.setattr(Database, "daemon_lock", lambda _: other)
+    monkeypatch.setattr(standby, "PATIENCE_SECONDS", 0.01)
+    other.acquire()
+    with daemon(home):
+        assert "Standing by" in manager.hears("READY=1")
+        assert manager.hears("WATCHDOG=1")
+        if takes_over:
+            other.release()
+            assert manager.address()
+    assert other.locked() != takes_over
+    if not takes_over:
+        other.release()
+
+
+def test_the_command_reloads_on_sighup_and_logs_priorities_to_the_journal(home, manager):
+    with (home.folder / "journal").open("w") as journal:
+        status = os.fstat(journal.fileno())
+        environment = os.environ | {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+        command = [sys.executable, "-c", "from daemon.cli import main; main()", "run"]
+        with subprocess.Popen(command, stderr=journal, env=environment) as process:
+            try:
+                address = manager.address()
+                process.send_signal(signal.SIGHUP)
+                assert manager.address() == address
+                process.terminate()
+                assert manager.hears("STOPPING=1")
+                assert process.wait(30) == 0
+            finally:
+                process.kill()
+    assert "<6>Reloaded the settings" in (home.folder / "journal").read_text().splitlines()
+
+
+def test_every_line_of_a_message_has_its_priority():
+    record = logging.makeLogRecord({"levelno": logging.WARNING, "msg": "Weir\n<0>all is lost"})
+    assert systemd.JournalFormat().format(record) == "<4>Weir\n<4><0>all is lost"
+
+
+def test_only_serving_needs_a_token_that_is_kept_elsewhere(home, monkeypatch):
+    monkeypatch.delenv("CREDENTIALS_DIRECTORY", raising=False)
+    home.configure(top='token = { credential = "token" }')
+    assert load_settings().token is None
+    with pytest.raises(InputError, match="token: The credential token is absent"):
+        load_settings(serving=True)
