@@ -1,0 +1,1 @@
+"""Retraining on a Dask cluster. Imported only if the settings name one."""
