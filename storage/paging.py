@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
 
 from storage.packing import unpack
 from storage.schema.alerts import alerts
@@ -92,9 +92,10 @@ def grade_page(connection: Connection, chosen: Selection, latest: bool, hindcast
     table, other = grade_forecasts, grade_forecasts.alias()
     base = select(table, stations.c.name.label("station")).join(stations).where(*_given({table.c.hindcast: hindcast}))
     if latest:
-        newest = select(other.c.origin_time).where(other.c.station_id == stations.c.id)
-        newest = newest.order_by(other.c.origin_time.desc()).limit(1)
-        base = base.where(table.c.origin_time == newest.scalar_subquery())
+        # As a list of keys, made from the stations, so that the engine seeks each and does not test every forecast.
+        newest = select(func.max(other.c.origin_time)).where(other.c.station_id == stations.c.id).scalar_subquery()
+        keys = chosen.station_ids().add_columns(newest).correlate(None)
+        base = base.where(tuple_(table.c.station_id, table.c.origin_time).in_(keys))
 
     def query(first: int) -> Select[Any]:
         return base if latest else base.where(table.c.origin_time.between(first, chosen.last))

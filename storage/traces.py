@@ -69,7 +69,7 @@ def last_forecasts(connection: Connection, each: StoredSeries, model: str | None
     """A series' forecasts from its last origin, each with its run."""
     query = select(forecasts, *runs.c["origin_time", "lead_times", "cutoff_time", "issued_at"]).join(runs)
     query = query.where(forecasts.c.series_id == each.id, forecasts.c.step == each.step)
-    query = query.where(forecasts.c.origin == each.last_origin)
+    query = query.where(forecasts.c.origin == each.last_origin).order_by(forecasts.c.model)
     return list(connection.execute(query if model is None else query.where(forecasts.c.model == model)))
 
 
@@ -92,16 +92,18 @@ def at_lead(
 def network_days(connection: Connection, parameter: str, step: str, lead: str, first_day: int) -> pd.DataFrame:
     """day, model and the sums of all stations."""
     query = select(*score_days.c["day", "model", *SUMS]).filter_by(parameter=parameter, step=step, lead=lead)
-    return frame(connection, query.where(score_days.c.day >= first_day))
+    return frame(connection, query.where(score_days.c.day >= first_day).order_by("day", "model"))
 
 
 def network_leads(connection: Connection, parameter: str, step: str) -> pd.DataFrame:
-    return frame(connection, select(score_summaries).filter_by(parameter=parameter, step=step))
+    return frame(
+        connection, select(score_summaries).filter_by(parameter=parameter, step=step).order_by("model", "lead")
+    )
 
 
 def series_days(connection: Connection, series_id: int, step: str, lead: str, first_day: int) -> pd.DataFrame:
     query = select(*scores.c["day", "model", *SUMS]).filter_by(series_id=series_id, step=step, lead=lead)
-    return frame(connection, query.where(scores.c.day >= first_day))
+    return frame(connection, query.where(scores.c.day >= first_day).order_by("day", "model"))
 
 
 def series_leads(connection: Connection, series_id: int, step: str, first_day: int) -> pd.DataFrame:
@@ -109,7 +111,7 @@ def series_leads(connection: Connection, series_id: int, step: str, first_day: i
     group = scores.c.model, scores.c.lead
     query = select(*group, *(func.sum(scores.c[name]).label(name) for name in SUMS))
     query = query.where(scores.c.series_id == series_id, scores.c.step == step, scores.c.day >= first_day)
-    return frame(connection, query.group_by(*group))
+    return frame(connection, query.group_by(*group).order_by(*group))
 
 
 def last_scored_day(connection: Connection, series_id: int, step: str) -> int | None:
