@@ -33,7 +33,7 @@ def documents_by_prefix(connection: Connection, prefix: str) -> list[Stored]:
 
 
 def documents(connection: Connection, ids: Collection[str]) -> list[Stored]:
-    return _stored(connection, _DOCUMENTS.where(alerts.c.id.in_(ids)))
+    return _stored(connection, _DOCUMENTS.where(alerts.c.id.in_(ids)).order_by(alerts.c.id))
 
 
 def known_ids(connection: Connection, ids: Collection[str]) -> set[str]:

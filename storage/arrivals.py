@@ -32,7 +32,7 @@ def unreviewed(connection: Connection, floors: Mapping[int, int], now: int) -> r
     # Grouped here into stretches with plain bounds. Joined in SQL, the planner may walk each series' whole history.
     stretches: dict[tuple[int, int, int], list[int]] = defaultdict(list)
     waiting = select(arrivals).where(arrivals.c.series_id.in_(floors), arrivals.c.first_time <= now)
-    for row in connection.execute(waiting).all():
+    for row in connection.execute(waiting.order_by(*arrivals.primary_key)).all():
         floor = floors[row.series_id]
         if row.first_time < floor:
             stretches[row.import_id, row.first_time, row.first_time].append(row.series_id)

@@ -1,55 +1,33 @@
-"""Looking at a database, and copying it, without bringing it up to this version's schema."""
+"""Copying a database. It is not migrated first, as a copy made before an upgrade must suit the old version."""
 
 import os
+import shlex
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
-from sqlalchemy.exc import DBAPIError
-
-from storage import dialects, migrations
-from storage.database import Database, _url
+from storage import dialects
+from storage.database import Database
+from storage.database import Schema as Schema
+from storage.database import open_untouched as open_untouched
 from storage.errors import UnusableDatabase
 
-Schema = Literal["absent", "older", "current"]
 COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
 
 
-@contextmanager
-def open_untouched(location: str) -> Iterator[tuple[Database, Schema]]:
-    """Neither makes nor migrates it, as a copy made before an upgrade must suit the old version."""
-    url = _url(location)
-    name = url.render_as_string() if "://" in location else location
-    database = Database(dialects.make_engine(url))
-    try:
-        schema: Schema = "absent"
-        try:
-            if not dialects.is_absent(url):
-                with database.read() as connection:
-                    schema = "current" if migrations.is_current(connection, name) else "older"
-        except DBAPIError as error:
-            raise UnusableDatabase(f"{name}: cannot open the database: {error.orig}.") from None
-        except OSError as error:
-            raise UnusableDatabase(f"{name}: cannot open the database: {error.strerror}.") from None
-        yield database, schema
-    finally:
-        database.engine.dispose()
-
-
 def file_of(database: Database) -> Path | None:
-    """None for a database on a server."""
-    url = database.engine.url
-    return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
+    return database.file
 
 
 def back_up(location: str, target: Path, *, overwrite: bool = False) -> None:
     """One moment of the database, taken without holding up its writers. The target appears whole or not at all."""
     with open_untouched(location) as (database, schema):
-        if (file := file_of(database)) is None:
-            raise UnusableDatabase("This database is on a server. Back it up with the server's tool, such as pg_dump.")
+        if (file := database.file) is None:
+            dump = ["pg_dump", "--format=custom", f"--file={target.with_suffix('.dump')}", database.name]
+            raise UnusableDatabase(
+                f"No backup was made. PostgreSQL makes its own, also while the daemon runs: {shlex.join(dump)}"
+            )
         if schema == "absent":
             raise UnusableDatabase(f"{file}: there is no database to back up.")
         _refuse_to_harm(file, target, overwrite)

@@ -1,9 +1,12 @@
 """Opening the database, and its transactions. The other modules take the connection of a transaction."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal, cast
 
 from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -11,10 +14,24 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from storage import dialects, migrations
 from storage.errors import UnusableDatabase
 
+Schema = Literal["absent", "older", "current"]
+# Taken for a path, it would become a file with the password in its name.
+_MEANT_FOR_A_SERVER = re.compile(r"\bpostgres(ql)?(\+\w+)?:|\b(host|dbname|password)=", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Database:
     engine: Engine
+
+    @property
+    def file(self) -> Path | None:
+        """None for a database on a server."""
+        return Path(str(self.engine.url.database)) if self.engine.dialect.name == "sqlite" else None
+
+    @property
+    def name(self) -> str:
+        """Its path, or its URL without any password."""
+        return str(self.file or self.engine.url.set(drivername=self.engine.dialect.name))
 
     def read(self) -> AbstractContextManager[Connection]:
         """One consistent view. It neither waits for writers nor holds them up."""
@@ -26,45 +43,87 @@ class Database:
         with self.engine.connect().execution_options(writes=True, bulk=bulk) as connection, connection.begin():
             yield connection
 
-    def daemon_lock(self) -> AbstractContextManager[None]:
-        return dialects.daemon_lock(self.engine)
+    def daemon_lock(
+        self, *, waiting: Callable[[], None] | None = None, lost: Callable[[], None] = lambda: None
+    ) -> AbstractContextManager[None]:
+        """Held by the one daemon of a database. A second is refused, unless it is on a server and gives `waiting`.
+
+        That is called between its tries, and may raise to give up.
+        If another daemon takes over, every later transaction fails, and `lost` is called from another thread.
+        """
+        return cast(AbstractContextManager[None], dialects.of(self.engine).daemon_lock(self.engine, waiting, lost))
 
 
 @contextmanager
-def open_database(location: str, *, create: bool = True) -> Iterator[Database]:
-    """The database at a path or URL, brought up to this version's schema."""
-    url = _url(location)
-    name = url.render_as_string() if "://" in location else location
-    database = Database(dialects.make_engine(url))
+def open_untouched(location: str) -> Iterator[tuple[Database, Schema]]:
+    """Neither makes nor migrates it. One that is foreign or too new is refused."""
+    database = Database(dialects.make_engine(_url(location)))
     try:
-        if not create and dialects.is_absent(url):
-            raise UnusableDatabase(f"{name}: there is no database yet. Start one with `limnocast ingest FILE`.")
-        try:
-            with database.read() as connection:
-                current = migrations.is_current(connection, name)
-            dialects.prepare(database.engine)
-            if not current:
-                with database.write() as connection:
-                    migrations.upgrade(connection)
-        except DBAPIError as error:
-            raise UnusableDatabase(f"{name}: cannot open the database: {error.orig}.") from None
-        yield database
+        schema: Schema = "absent"
+        with _opening(database):
+            if not dialects.of(database.engine).is_absent(database.engine):
+                with database.read() as connection:
+                    schema = "current" if migrations.is_current(connection, database.name) else "older"
+        yield database, schema
     finally:
         database.engine.dispose()
 
 
 @contextmanager
-def open_for_rehearsal(location: str) -> Iterator[Database]:
-    """The database if there is one, and otherwise an empty one that leaves no trace."""
-    with (
-        TemporaryDirectory() as folder,
-        open_database(f"{folder}/rehearsal.db" if dialects.is_absent(_url(location)) else location) as database,
-    ):
+def open_database(location: str, *, create: bool = True) -> Iterator[Database]:
+    """The database at a path or URL, brought up to this version's schema."""
+    with open_untouched(location) as (database, schema):
+        if schema == "absent" and not create:
+            raise UnusableDatabase(
+                f"{database.name}: there is no database yet. Start one with `limnocast ingest FILE`."
+            )
+        prepare(database)
+        if schema != "current":
+            with _opening(database), database.write() as connection:
+                migrations.upgrade(connection)
         yield database
 
 
-def _url(location: str) -> URL:
+@contextmanager
+def open_for_rehearsal(location: str) -> Iterator[Database]:
+    """The database if there is one, and otherwise an empty one that leaves no trace."""
+    with open_untouched(location) as (_, schema):
+        absent = schema == "absent"
+    with TemporaryDirectory() as folder, open_database(f"{folder}/rehearsal.db" if absent else location) as database:
+        yield database
+
+
+def prepare(database: Database) -> None:
+    """The engine's own checks and lasting settings, once the database is known to be ours or empty."""
+    with _opening(database):
+        dialects.of(database.engine).prepare(database.engine)
+
+
+@contextmanager
+def _opening(database: Database) -> Iterator[None]:
     try:
-        return make_url(location) if "://" in location else URL.create("sqlite", database=location)
+        yield
+    except DBAPIError as error:
+        raise UnusableDatabase(f"{database.name}: cannot open the database: {cause(error)}.") from None
+    except OSError as error:
+        raise UnusableDatabase(f"{database.name}: cannot open the database: {error.strerror}.") from None
+
+
+def cause(error: DBAPIError) -> str:
+    """The driver's first line. The rest repeats the statement, or gives advice meant for programmers."""
+    return " ".join(str(error.orig).partition("\n")[0].split()).rstrip(".")
+
+
+def _url(location: str) -> URL:
+    """No message repeats the location: where it cannot be parsed, any part of it may be a password."""
+    if "://" not in location and not _MEANT_FOR_A_SERVER.search(location):
+        return URL.create("sqlite", database=location)
+    try:
+        url = make_url(location)
     except (ArgumentError, ValueError):
-        raise UnusableDatabase("The database setting is neither a path nor a URL.") from None
+        raise UnusableDatabase(
+            "The database setting is neither a path nor a URL such as postgresql://user@host:5432/name."
+        ) from None
+    if url.get_backend_name() != "sqlite" and location.count("@") > 1:
+        raise UnusableDatabase("The database's URL has more than one @. Write one in a name or password as %40.")
+    return url

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 from sqlalchemy import Connection, delete, func, select
 
 from storage import readings
@@ -54,4 +55,5 @@ def measurements(connection: Connection, parameter: str, not_channel: str, now: 
     start = func.coalesce(oldest.scalar_subquery(), series.c.first_time)
     within = (stored.c.series_id == series.c.id) & (stored.c.time >= start) & (stored.c.time <= now)
     query = select(*stored.c[*readings.FIELDS]).select_from(series).join(stored, within)
-    return bulk_select(connection, query.where(series.c.id.in_(own), stored.c.flag == ""), readings.ROW)
+    rows = bulk_select(connection, query.where(series.c.id.in_(own), stored.c.flag == ""), readings.ROW)
+    return rows[np.lexsort((rows["time"], rows["series_id"]))]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, insert, select
 
 from storage.dialects import upsert
 from storage.records import records, update_by_id
@@ -42,8 +42,11 @@ def latest(connection: Connection, count: int, source: str | None = None) -> lis
 
 
 def begin(connection: Connection, source: str, name: str, now: int, error: str | None = None) -> int:
-    row = {"source": source, "name": name, "received_at": now, "error": error}
-    return int(connection.execute(insert(imports).returning(imports.c.id), row).scalar_one())
+    # People see these numbers, and a sequence would spend one on every rehearsal and every poll that brings nothing.
+    number: int = (connection.scalar(select(func.max(imports.c.id))) or 0) + 1
+    row = {"id": number, "source": source, "name": name, "received_at": now, "error": error}
+    connection.execute(insert(imports), row)
+    return number
 
 
 def finish(connection: Connection, import_id: int, source: str, outcomes: Mapping[str, int], **details: Any) -> None:

@@ -76,7 +76,8 @@ def by_day(
     query = select(marks.c.series_id, marks.c.test, func.count(), func.min(marks.c.time), last)
     if station_ids is not None:
         query = query.join(series).where(series.c.station_id.in_(station_ids))
-    query = query.group_by(marks.c.series_id, marks.c.test, marks.c.time // 86400).order_by(last.desc()).limit(limit)
+    query = query.group_by(marks.c.series_id, marks.c.test, marks.c.time // 86400)
+    query = query.order_by(last.desc(), marks.c.series_id.desc(), marks.c.test).limit(limit)
     return [(each, test, count, first, last) for each, test, count, first, last in connection.execute(query)][::-1]
 
 

@@ -136,22 +136,21 @@ def _keep_overruled(connection: Connection, import_id: int, rows: pd.DataFrame) 
 
 
 def _between(series_ids: Collection[int], first: int, last: int) -> Select[Any]:
-    return select(*readings.c[*FIELDS]).where(
-        readings.c.series_id.in_(series_ids), readings.c.time.between(first, last)
-    )
+    query = select(*readings.c[*FIELDS]).order_by(*readings.primary_key)
+    return query.where(readings.c.series_id.in_(series_ids), readings.c.time.between(first, last))
 
 
 def between(
     connection: Connection, series_ids: Collection[int], first: int, last: int, import_id: int | None = None
 ) -> Rows:
-    """The readings of some series from one time to another, both included; of one import, or of any."""
+    """The readings of some series from one time to another, both included, in order; of one import or of any."""
     query = _between(series_ids, first, last)
     return bulk_select(connection, query if import_id is None else query.where(readings.c.import_id == import_id), ROW)
 
 
 def page(connection: Connection, series_id: int, first: int, last: int, limit: int) -> Rows:
     """The earliest readings of a series from one time to another."""
-    return bulk_select(connection, _between([series_id], first, last).order_by(readings.c.time).limit(limit), ROW)
+    return bulk_select(connection, _between([series_id], first, last).limit(limit), ROW)
 
 
 def usable(connection: Connection, series_id: int, start: int, limit: int, *, backwards: bool = False) -> Rows:

@@ -55,7 +55,7 @@ def series_of(connection: Connection, entry: Import) -> list[tuple[int, int]]:
         for t in (readings, revisions)
     ]
     query = select(series.c.station_id, series.c.id).where(holds[0] | holds[1])
-    return [(station_id, series_id) for station_id, series_id in connection.execute(query)]
+    return [(station_id, series_id) for station_id, series_id in connection.execute(query.order_by(series.c.id))]
 
 
 def mark_undone(connection: Connection, import_id: int, now: int) -> None:

@@ -94,4 +94,5 @@ staged = Table(
     required("time", BigInteger),
     *content(),
     prefixes=["TEMPORARY"],
+    postgresql_on_commit="DELETE ROWS",  # which frees their room; autovacuum cannot
 )

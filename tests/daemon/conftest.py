@@ -1,6 +1,7 @@
 """An installation in a temporary folder, driven one pass at a time on a clock that the test sets."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from daemon.ingest.options import ReadOptions
 from daemon.settings.loading import OVERRIDES, load_settings
 from daemon.web.metrics import DatabaseCollector
 from storage.database import open_database
+from storage.schema import metadata
 from tests.postgres import ENGINES, location, postgres  # noqa: F401
 
 # These reach queries in ways that no other test does, and run on both databases. So do all the others if
@@ -40,6 +42,15 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def engine():
     return "sqlite"
+
+
+def _in_key_order(query):
+    """SQLite gives a table's rows in the order of its key, and PostgreSQL as they were last written."""
+    keys = {name: ", ".join(table.primary_key.columns.keys()) for name, table in metadata.tables.items()}
+    keys["reading_rows"] = "station, parameter, channel, time"
+    named = keys.keys() & re.findall(r"(?:FROM|JOIN) (\w+)", query) if query.startswith("SELECT") else ()
+    ordered = [f"{name} AS (SELECT * FROM {name} ORDER BY {keys[name]})" for name in named]
+    return f"WITH {', '.join(ordered)} {query}" if ordered else query
 
 
 @dataclass
@@ -84,6 +95,7 @@ class Installation:
             if "://" in database:  # the types that SQLite gives
                 connection.adapters.register_loader("json", TextLoader)
                 connection.adapters.register_loader("numeric", FloatLoader)
+                query = _in_key_order(query)
             cursor = connection.execute(query)
             return cursor.fetchall() if cursor.description else []
 

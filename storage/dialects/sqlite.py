@@ -1,7 +1,7 @@
-"""Everything that differs between database engines. The other modules write portable SQLAlchemy."""
+"""SQLite: one file, in WAL mode."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -9,21 +9,20 @@ from typing import Any, cast
 import filelock
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
+from sqlalchemy.dialects.sqlite import insert as insert
 from sqlalchemy.exc import DBAPIError
 
 from storage.errors import UnusableDatabase
 
-LOCK_WAIT_SECONDS = 120
 ROWS_PER_STATEMENT = 500
 WAL_BYTES_KEPT = 64 << 20
 
 
-def make_engine(url: URL) -> Engine:
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+def make_engine(url: URL, lock_wait: float, **options: Any) -> Engine:
+    if url.database in (None, "", ":memory:"):
         raise UnusableDatabase(f"{url.render_as_string()}: give the path of a SQLite file.")
-    engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS}, max_overflow=-1)
+    engine = create_engine(url, connect_args={"timeout": lock_wait}, max_overflow=-1, **options)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -43,8 +42,8 @@ def make_engine(url: URL) -> Engine:
     return engine
 
 
-def is_absent(url: URL) -> bool:
-    return url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists()
+def is_absent(engine: Engine) -> bool:
+    return not Path(str(engine.url.database)).exists()
 
 
 def prepare(engine: Engine) -> None:
@@ -54,8 +53,8 @@ def prepare(engine: Engine) -> None:
 
 
 @contextmanager
-def daemon_lock(engine: Engine) -> Iterator[None]:
-    """Held by the one daemon of a database. The system releases it if the process dies."""
+def daemon_lock(engine: Engine, waiting: Callable[[], None] | None, lost: Callable[[], None]) -> Iterator[None]:
+    """The system releases it if the process dies. It is never waited for, and never lost."""
     lock = filelock.FileLock(f"{Path(str(engine.url.database)).resolve()}.lock", blocking=False)
     try:
         lock.acquire()
@@ -67,13 +66,9 @@ def daemon_lock(engine: Engine) -> Iterator[None]:
         lock.release()
 
 
-def upsert(_: Connection, table: Table) -> sqlite.Insert:
-    """An INSERT that has on_conflict_do_update and on_conflict_do_nothing."""
-    return sqlite.insert(table)
-
-
-def bulk_insert(connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], **constants: int) -> None:
-    """Insert arrays through the driver. NaN becomes NULL."""
+def bulk_insert(
+    connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], constants: Mapping[str, int]
+) -> None:
     width, count = len(columns), len(next(iter(columns.values())))
     head = f"INSERT INTO {table.name} ({', '.join([*columns, *constants])}) VALUES "
     row = f"({','.join(['?'] * width + [str(int(value)) for value in constants.values()])})"
@@ -97,12 +92,17 @@ def bulk_insert(connection: Connection, table: Table, columns: Mapping[str, NDAr
         connection.exec_driver_sql(head + ",".join([row] * rest), tuple(cells(count - rest, rest)))
 
 
-def bulk_select(
-    connection: Connection, query: Executable, dtype: DTypeLike, parameters: Mapping[str, Any] | None = None
-) -> NDArray[Any]:
-    """A query's rows as a record array, straight from the driver. NULL becomes NaN."""
-    with connection.execute(query, parameters) as result:
-        return np.fromiter(cast(Iterable[Any], result.cursor), dtype)
+def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    columns = ", ".join(f'"{name}"' for name in names)
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) VALUES ({','.join('?' * len(names))})", rows)
+
+
+def settle(connection: Connection, table: Table) -> None:
+    """New ids follow the highest by themselves."""
+
+
+def to_array(cursor: Any, dtype: DTypeLike) -> NDArray[Any]:
+    return np.fromiter(cursor, dtype)
 
 
 # Pieces of the SQL views.
@@ -117,10 +117,10 @@ def sql_byte(blob: str, offset: str) -> str:
 
 
 def sql_each(array: str, name: str) -> str:
-    """A JSON array as a table of `key`, from 0, and `value`."""
+    """A JSON array of whole numbers as a table of `key`, from 0, and `value`."""
     return f"json_each({array}) AS {name}"
 
 
-def sql_element(document: str, key: str, index: str) -> str:
-    """One element of an array in a JSON object."""
+def sql_element(document: str, key: str, index: str, *, text: bool) -> str:
+    """One element of an array in a JSON object: text, or else a number."""
     return f"json_extract({document}, '$.{key}[' || {index} || ']')"

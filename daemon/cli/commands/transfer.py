@@ -1,0 +1,31 @@
+"""limnocast transfer"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from daemon.cli.daemon_commands import Config, database_errors
+
+app = typer.Typer()
+
+
+@app.command()
+def transfer(
+    to: Annotated[str, typer.Argument(help="The URL or path of an empty database.", metavar="TO")],
+    config: Config = None,
+) -> None:
+    """Copy the whole database into an empty one, as from SQLite to PostgreSQL, and verify the copy."""
+    from daemon.settings.loading import load_settings
+    from storage import transferring
+
+    counts = []
+
+    def copied(table: str, rows: int) -> None:
+        counts.append(rows)
+        if rows:
+            print(f"{table}: {rows:,}", file=sys.stderr)
+
+    with database_errors():
+        name = transferring.transfer(load_settings(config).database, to, copied)
+    print(f"Copied and verified {sum(counts):,} rows. Now set `database` to {name}, and start the daemon.")

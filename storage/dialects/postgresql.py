@@ -1,0 +1,200 @@
+"""PostgreSQL, made to behave as the rest of the code expects of SQLite."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+import psycopg
+from numpy.typing import DTypeLike, NDArray
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.types.numeric import FloatDumper
+from psycopg.types.string import StrDumperUnknown
+from sqlalchemy import URL, Connection, Engine, Table, Text, create_engine, event, func, inspect, select
+from sqlalchemy.dialects.postgresql import insert as insert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.schema import CreateColumn
+
+from storage.dialects.leadership import WRITE_LOCK, check_term
+from storage.dialects.leadership import daemon_lock as daemon_lock
+from storage.errors import UnusableDatabase
+
+OLDEST_VERSION = 14
+SECRETS = ("password", "sslpassword", "oauth_client_secret")
+# Unless the URL says otherwise. A machine that has vanished is noticed within half a minute, from either end.
+CONNECTION = {
+    "application_name": "limnocast",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+}
+SESSION = {
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "3",
+    "extra_float_digits": "3",  # exact
+    "jit": "off",  # compiling takes longer than any of these queries
+    "random_page_cost": "1.1",  # they are written to follow the indexes
+}
+_COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+
+
+class _TextWithoutNul(StrDumperUnknown):
+    """PostgreSQL's text cannot hold NUL, and one in a file's name or a sender's error must not stop a write."""
+
+    def dump(self, obj: str) -> Buffer | None:
+        return super().dump(obj.replace("\0", "\ufffd"))
+
+
+class _NanAsNull(FloatDumper):
+    def dump(self, obj: float) -> Buffer | None:
+        return None if math.isnan(obj) else super().dump(float(obj))
+
+
+class _PlainNumber(Loader):
+    """A sum of whole numbers is `numeric`, which would come back as a Decimal."""
+
+    def load(self, data: Buffer) -> float:
+        text = bytes(data)
+        return int(text) if text.lstrip(b"-").isdigit() else float(text)
+
+
+@compiles(CreateColumn, "postgresql")
+def _sorted_by_code_point(element: CreateColumn, compiler: Any, **options: Any) -> str:
+    """As in SQLite and Python, whatever the server's language. It also keeps indexes valid across C libraries."""
+    column: str = compiler.visit_create_column(element, **options)
+    return f'{column} COLLATE "C"' if isinstance(element.element.type, Text) else column
+
+
+def make_engine(url: URL, lock_wait: float, **options: Any) -> Engine:
+    """Secrets go to the driver alone, so the engine's URL may be shown."""
+    arguments = {name: value for name, value in CONNECTION.items() if name not in url.query}
+    arguments |= {name: url.normalized_query[name][-1] for name in SECRETS if name in url.query}
+    arguments |= {"password": url.password} if url.password else {}
+    public = url.difference_update_query(SECRETS)._replace(drivername="postgresql+psycopg", password=None)
+    # Both a daemon and its standby fit in a server's default of 100 connections.
+    pool = {"pool_size": 10, "max_overflow": 30, "pool_timeout": lock_wait, "pool_pre_ping": True}
+    engine = create_engine(public, connect_args=arguments | {"client_encoding": "utf8"}, **pool, **options)
+    session = SESSION | {"lock_timeout": str(math.ceil(lock_wait * 1000))}
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: psycopg.Connection[Any], _: object) -> None:
+        connection.adapters.register_dumper(str, _TextWithoutNul)
+        connection.adapters.register_dumper(float, _NanAsNull)
+        connection.adapters.register_dumper(np.float64, _NanAsNull)
+        connection.adapters.register_loader("numeric", _PlainNumber)
+        connection.execute(";".join(f"SET {name} = {value}" for name, value in session.items()))
+        connection.commit()
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        writes, driver = bool(connection.get_execution_options().get("writes")), _driver(connection)
+        # A writer's one snapshot would date from before it had waited for its turn.
+        levels = psycopg.IsolationLevel
+        driver.isolation_level = levels.READ_COMMITTED if writes else levels.REPEATABLE_READ
+        driver.read_only = not writes
+        if writes:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+        check_term(connection)
+
+    return engine
+
+
+def _driver(connection: Connection) -> psycopg.Connection[Any]:
+    return cast(psycopg.Connection[Any], connection.connection.driver_connection)
+
+
+def is_absent(engine: Engine) -> bool:
+    return not inspect(engine).get_table_names()
+
+
+def prepare(engine: Engine) -> None:
+    with engine.connect() as connection:
+        server = _driver(connection).info
+        if server.server_version < OLDEST_VERSION * 10_000:
+            raise UnusableDatabase(f"{server.dbname}: limnocast needs PostgreSQL {OLDEST_VERSION} or later.")
+        if (encoding := server.parameter_status("server_encoding")) != "UTF8":
+            raise UnusableDatabase(f"{server.dbname}: its encoding is {encoding}. Make it with createdb -E UTF8.")
+
+
+@contextmanager
+def _copying(connection: Connection, table: Table, names: Sequence[str], how: str = "") -> Iterator[psycopg.Copy]:
+    columns = ", ".join(f'"{name}"' for name in names)
+    statement = f"COPY {table.name} ({columns}) FROM STDIN {how}"
+    try:
+        with _driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
+            yield copy
+    except psycopg.Error as error:
+        if _driver(connection).broken:
+            connection.invalidate()
+        raise DBAPIError.instance(statement, None, error, psycopg.Error) from error
+
+
+def bulk_insert(
+    connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], constants: Mapping[str, int]
+) -> None:
+    count = len(next(iter(columns.values())))
+    arrays = {**columns, **{name: np.full(count, value, np.int64) for name, value in constants.items()}}
+    if all(_fills_eight_bytes(connection, table, name, values) for name, values in arrays.items()):
+        fields = [each for name, values in arrays.items() for each in ((f"{name} size", ">i4"), (name, _big(values)))]
+        rows = np.empty(count, [("fields", ">i2"), *fields])
+        rows["fields"] = len(arrays)
+        for name, values in arrays.items():
+            rows[f"{name} size"], rows[name] = 8, values
+        with _copying(connection, table, list(arrays), "(FORMAT BINARY)") as copy:
+            copy.write(_COPY_START + rows.tobytes() + _COPY_END)
+    else:
+        insert_rows(connection, table, list(arrays), list(zip(*(v.tolist() for v in arrays.values()), strict=True)))
+    if "TEMPORARY" in table._prefixes:  # autovacuum cannot see it, and the planner would guess its size
+        connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
+def _big(values: NDArray[Any]) -> str:
+    return f">{values.dtype.kind}8"
+
+
+def _fills_eight_bytes(connection: Connection, table: Table, name: str, values: NDArray[Any]) -> bool:
+    kind = {"BIGINT": "i", "DOUBLE PRECISION": "f"}.get(table.c[name].type.compile(connection.dialect))
+    return values.dtype.kind == kind and not np.isnan(values).any()
+
+
+def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    with _copying(connection, table, names) as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+def settle(connection: Connection, table: Table) -> None:
+    """After a table was filled with rows that brought their own ids."""
+    if (ids := table.autoincrement_column) is not None:
+        connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, ids.name), func.max(ids))))
+    connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
+def to_array(cursor: Any, dtype: DTypeLike) -> NDArray[Any]:
+    return np.fromiter(cursor.fetchall(), dtype)
+
+
+# Pieces of the SQL views.
+
+
+def sql_time(seconds: str) -> str:
+    return f"""to_char(to_timestamp({seconds}) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')"""
+
+
+def sql_byte(blob: str, offset: str) -> str:
+    return f"get_byte({blob}, {offset})::bigint"
+
+
+def sql_each(array: str, name: str) -> str:
+    elements = f"json_array_elements_text({array}) WITH ORDINALITY AS e(element, place)"
+    return f"LATERAL (SELECT place::int - 1 AS key, element::bigint AS value FROM {elements}) AS {name}"
+
+
+def sql_element(document: str, key: str, index: str, *, text: bool) -> str:
+    element = f"({document} -> '{key}' ->> {index})"
+    return element if text else f"replace({element}, '1e999', 'Infinity')::double precision"
