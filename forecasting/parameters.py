@@ -14,6 +14,7 @@ class Parameter:
     unit: str = ""
     low: float = -math.inf
     high: float = math.inf
+    drift: float = 0.0  # a sensor may read this far under `low`, and that means `low`
     skewed: bool = False  # varies by factors, as concentrations do, so it is modelled in logarithms
     summed: bool = False  # a step's value is the sum of its readings, not their mean
     weather: bool = False  # drives the water, and is not driven by it

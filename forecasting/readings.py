@@ -26,5 +26,6 @@ def usable_values(readings: pd.DataFrame, parameters: Catalogue | None = None) -
     codes, names = pd.factorize(readings["parameter"])
     entries = [describe(name, parameters) for name in names]
     low, high = np.array([entry.low for entry in entries]), np.array([entry.high for entry in entries])
-    possible = (np.abs(values) < LARGEST) & (values >= low[codes]) & (values <= high[codes])
-    return np.where(possible & (readings["flag"] == "").to_numpy(), values, np.nan)
+    lowest = low - np.array([entry.drift for entry in entries])
+    possible = (np.abs(values) < LARGEST) & (values >= lowest[codes]) & (values <= high[codes])
+    return np.where(possible & (readings["flag"] == "").to_numpy(), np.maximum(values, low[codes]), np.nan)
