@@ -17,12 +17,13 @@ from daemon.ingest.formats.columns import NOT_NEEDED
 from daemon.ingest.formats.dates import ORDERS, YEARS
 from daemon.ingest.formats.delimited import text_tables
 from daemon.ingest.formats.frames import merged
-from daemon.ingest.formats.headers import find_expected_header, find_header, find_plain_header
+from daemon.ingest.formats.headers import find_expected_header, find_plain_header
 from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.readings import table_batches
 from daemon.ingest.formats.report import Batch, Rejection, Report
 from daemon.ingest.formats.source import Source
 from daemon.ingest.formats.tables import FindHeader, Table, misfit
+from daemon.ingest.formats.turned import find_either_header, upright
 from daemon.ingest.formats.vocabulary import quoted
 from daemon.ingest.formats.zones import zone_name
 from daemon.ingest.options import ReadOptions
@@ -47,13 +48,13 @@ def read(source: Path | bytes, name: str, options: ReadOptions) -> Iterator[Batc
     latest, report = None, Report()
     with _named(name):
         names = Names(options)
-        tables = _tables(Source(source), options, partial(find_header, names=names))
+        tables = _tables(Source(source), options, partial(find_either_header, names=names))
         if not tables:
             raise InputError(
                 "no header with a time and a parameter was found, such as station,time,parameter,value or "
                 "time,pH,DO. Name the columns with --column HEADER=time and --column HEADER=PARAMETER."
             )
-        for table in tables:
+        for table in map(upright, tables):
             unnamed = (table.sheet or PurePath(name.removesuffix(".gz")).stem) if options.as_typed else ""
             for batch in table_batches(table, names, options, unnamed):
                 if len(batch.readings) and latest is not None:

@@ -40,9 +40,8 @@ class Receipt:
             f"read as {', '.join(part for part in (report.format, report.encoding, zone) if part)}",
             *(f"ignored {column}: {why}" for column, why in report.ignored.items()),
             *(f"rejected {rejection}" for rejection in report.rejections),
+            *report.cautions(),
         ]
-        if report.repeated:
-            lines.append(f"{report.repeated:,} repeated within the file; the last of each was taken")
         if self.filed_under:
             lines.append(f"filed {name_some([f'{name} under {own}' for name, own in self.filed_under.items()])}")
         if self.retired:

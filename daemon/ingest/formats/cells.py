@@ -58,6 +58,12 @@ class Cells:
             self._columns[at] = codes[objects], texts.tolist()
         return self._columns[at]
 
+    def derived(self, codes: Codes, texts: list[str]) -> int:
+        """The position of a new column, made from the others."""
+        at = self.frame.shape[1] + len(self._columns)
+        self._columns[at] = codes, texts
+        return at
+
     def distinct(self, *columns: int | None) -> tuple[Codes, list[tuple[str, ...]]]:
         """The distinct combinations of several columns' clean texts. A column that is None is empty."""
         codes = np.zeros(len(self), dtype=np.intp)

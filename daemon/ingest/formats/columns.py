@@ -1,12 +1,14 @@
 """The columns of a table that hold values, and what each row of them measures."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
-from daemon.ingest.formats.cells import Cells, Codes
+from daemon.ingest.formats.cells import Cells, Codes, Row
 from daemon.ingest.formats.headers import TIME_PARTS, Header
 from daemon.ingest.formats.names import Measure, Names
+from daemon.ingest.formats.notes import OTHERS
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
 
 NOT_NEEDED = "not needed"
@@ -22,12 +24,42 @@ class ValueColumn:
     unit: str
     roles: Mapping[str, int]  # the columns that describe and qualify this one
     guessed: bool = False  # outside the catalogue, and taken only if it holds numbers
+    signs: tuple[int, ...] = ()  # unclaimed neighbours, whose cells may hold a "<" whatever their headers say
+    next_unit: int | None = None  # or a unit
+    noted_units: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def value_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict[str, str]]:
     """The columns to read, and why each of the others is ignored."""
-    if not header.long:
-        return _wide_columns(header, names)
+    columns, ignored = _long_columns(header) if header.long else _wide_columns(header, names)
+    values = {column.at for column in columns if not column.guessed}
+    free = set(range(len(header.names))) - values - {at for column in columns for at in column.roles.values()}
+    signs: dict[int, list[int]] = defaultdict(list)
+    for at in sorted(free):
+        signs[at - 1 if _trails(at, header.names, values) else at + 1].append(at)
+    return [
+        replace(
+            column,
+            signs=tuple(signs[column.at]),
+            next_unit=column.at + 1 if column.at + 1 in free else None,
+            noted_units=header.noted_units,
+        )
+        for column in columns
+    ], ignored
+
+
+def _trails(at: int, titles: Row, values: Collection[int]) -> bool:
+    """Whether a "<" in this column is about the value on its left. It usually stands before its number."""
+    if at - 1 not in values or at + 1 not in values:
+        return at - 1 in values
+    title = key(titles[at])
+    if not title or title.startswith(key(re.split(r"[(\[]", plain(titles[at - 1]))[0])):
+        return bool(title)
+    alike = [column for column, other in enumerate(titles) if key(other) == title]
+    return alike[-1] + 1 not in values and alike[0] - 1 in values
+
+
+def _long_columns(header: Header) -> tuple[list[ValueColumn], dict[str, str]]:
     at = header.roles["value"]
     bracketed = re.search(r"[(\[]([^()\[\]]*)[)\]]", plain(header.names[at]))
     unit = header.units[at] or (bracketed[1] if bracketed else "")
@@ -38,12 +70,17 @@ def value_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict
 def _wide_columns(header: Header, names: Names) -> tuple[list[ValueColumn], dict[str, str]]:
     shared = {role: at for role, at in header.roles.items() if role in _ABOUT_A_WHOLE_ROW}
     positions = {key(name): at for at, name in enumerate(header.names)}
-    endings = [(role, ending) for role in ("flag", "qualifier") for ending in sorted(LABELS[role])]
+    endings = [(role, ending) for role in ("flag", "qualifier", "unit") for ending in sorted(LABELS[role])]
     beside = {
         at: {role: positions[key(name) + ending] for role, ending in endings if key(name) + ending in positions}
         for at, name in enumerate(header.names)
         if key(name)
     }
+    units = [at for at, name in enumerate(header.names) if key(name) in LABELS["unit"]]
+    if len(units) > 1:  # each then follows its own parameter
+        beside |= {at - 1: beside[at - 1] | {"unit": at} for at in units if at - 1 in beside}
+    elif "unit" in header.roles:
+        shared["general_unit"] = header.roles["unit"]
     taken = {*shared.values(), *(at for roles in beside.values() for at in roles.values())}
     shared |= {role: at for role, at in header.roles.items() if role == "depth"}  # which may be a series too
     measures = {at: names.measure(header.names[at], header.units[at]) for at in beside if at not in taken}
@@ -70,11 +107,14 @@ def row_measures(
 ) -> tuple[Codes, list[tuple[str, Measure]]]:
     """What each row names and measures, in the unit of the first of the columns of units that has one."""
     parameter = None if column.name else column.roles["parameter"]
-    codes, rows = cells.distinct(parameter, *map(column.roles.get, _ABOUT_A_SAMPLE), *units)
+    codes, rows = cells.distinct(parameter, *map(column.roles.get, (*_ABOUT_A_SAMPLE, "general_unit")), *units)
     measures = []
-    for name, speciation, fraction, activity, medium, statistic, *spellings in rows:
+    for name, speciation, fraction, activity, medium, statistic, general, *spellings in rows:
         unit = next(filter(None, spellings), column.unit)
         measure = names.measure(name or column.name, f"{unit} {speciation}")
+        noted = column.noted_units.get(measure.parameter.name, column.noted_units.get(OTHERS, ()))
+        if general or noted:
+            measure = names.measure(name or column.name, f"{unit} {speciation}", [general] if general else noted)
         refusal = measure.refusal or _unsuitable(measure.parameter.name, fraction, activity, medium, statistic)
         measures.append((name or column.name, replace(measure, refusal=refusal)))
     return codes, measures

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from daemon.ingest.formats.vocabulary import plain, quoted
+from daemon.ingest.formats.vocabulary import WORDS, plain, quoted
 from forecasting.errors import InputError
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -14,7 +14,9 @@ YEARS = range(1800, 2200)
 LEAP_YEAR = 2000  # stands in for a missing year
 
 _LONGEST_TIME = 80
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTHS = {
+    start: number for number, (name, others) in enumerate(WORDS["months"].items(), 1) for start in (name, *others)
+}
 _MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _DATES = [
@@ -111,7 +113,7 @@ def _stamp(text: str) -> Stamp | None:
     if "a" in parts:
         short = year is None and parts["by"] == "-"
         return Stamp(Date(int(parts["a"]), int(parts["b"]), year, "short" if short else "open"), *clock)
-    month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS.index(parts["m"].lower()) + 1
+    month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS[parts["m"].lower()]
     return Stamp(Date(month, int(parts.get("d") or 1), year), *clock)
 
 

@@ -110,10 +110,10 @@ def _waterml(document: Any) -> Iterator[Record]:
             "statistic_id": next((one.get("optionCode") for one in options if one.get("name") == "Statistic"), ""),
         }
         no_data = parse_value(_text(variable.get("noDataValue"))).number
-        sensors = [sensor for sensor in series["values"] if sensor["value"]]
+        sensors = series["values"]
         for sensor in sensors:
-            # The first of a site's sensors is the series; any other is a channel.
-            method = sensor["method"][0] if sensor is not sensors[0] else {}
+            # The first of a site's sensors is the series; any other is a channel, even while the first is down.
+            method = sensor["method"][0] if sensor is not sensors[0] and sensor["value"] else {}
             channel = method.get("methodDescription") or method.get("methodID")
             for point in sensor["value"]:
                 value = "" if parse_value(_text(point["value"])).number == no_data else point["value"]

@@ -8,13 +8,15 @@ from itertools import pairwise
 from daemon.ingest.formats.cells import Row
 from daemon.ingest.formats.dates import parse_stamp
 from daemon.ingest.formats.names import Names
-from daemon.ingest.formats.units import is_unit
+from daemon.ingest.formats.notes import noted_units
+from daemon.ingest.formats.units import is_surely_unit, is_unit
 from daemon.ingest.formats.values import Kind, parse_value
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
 from daemon.ingest.formats.zones import stated_zone, zone_in_header
 
 HEAD_ROWS = 1000  # the header must lie within so many rows
 TIME_ONLY, NUMBERS, PARAMETERS = range(1, 4)  # how well a header fits: what it has beside a time
+_FOOT_ROWS = 10  # the last rows of a short table, which may hold notes
 _HEADER_ROWS = 4  # a header reaches so far above and below the row that names the time
 TIME_PARTS = ("date", "time", "year", "month", "day", "hour", "minute")
 _TIME_ROLES = ("datetime", "date", "time", "year")
@@ -38,23 +40,28 @@ class Header:
     zone: str = ""
     date_order: str = ""
     openings: frozenset[str] = frozenset()  # the words that start the rows above it, which a logger may write again
+    noted_units: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def long(self) -> bool:
         return "parameter" in self.roles and "value" in self.roles
 
 
-def _role(cell: str, names: Names) -> tuple[str, int] | None:
+def role_of(cell: str, names: Names) -> tuple[str, int] | None:
     if key(cell) in names.roles:
         return names.roles[key(cell)], -1
     return _ROLES.get(key(cell)) or _ROLES.get(key(_BRACKETS.sub("", zone_in_header(plain(cell[:200]))[1])))
 
 
 def _names_time(cell: str, names: Names) -> bool:
-    return (_role(cell, names) or ("",))[0] in _TIME_ROLES
+    return (role_of(cell, names) or ("",))[0] in _TIME_ROLES
 
 
-def _is_date(cell: str) -> bool:
+def of_sampling(title: str) -> bool:
+    return any(word in key(title) for word in LABELS["sampled"])
+
+
+def is_date(cell: str) -> bool:
     return len(cell) > len("6-9") and parse_stamp(cell) is not None and not _is_number(cell)
 
 
@@ -64,12 +71,12 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_data(row: Row, time: int) -> bool:
-    cell = _cell(row, time)
+    cell = cell_at(row, time)
     dated = parse_stamp(cell) is not None or (cell[:1].isdigit() and not _NOT_UNITS.fullmatch(cell))
     return dated or any(map(_is_number, row))
 
 
-def _cell(row: Row, at: int) -> str:
+def cell_at(row: Row, at: int) -> str:
     return row[at] if at < len(row) else ""
 
 
@@ -87,14 +94,15 @@ def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
     tries = 20  # each one costs as much as the table is wide
     for at, row in enumerate(rows):
         time = next((column for column, cell in enumerate(row) if _names_time(cell, names)), None)
-        if time is not None and len(row) > 1 and not any(map(_is_date, row)):
+        if time is not None and len(row) > 1 and not any(map(is_date, row)):
             yield _header_at(rows, at, time, names)
             if not (tries := tries - 1):
                 return
     # The time's header may be a word that is not listed, or blank: then the first dates show where it is.
     filled = [at for at, row in enumerate(rows[:50]) if sum(map(bool, row)) > 1 or len(row) == 2]
     for above, at in pairwise(filled):
-        time = next((column for column, cell in enumerate(rows[at]) if _is_date(cell)), None)
+        dates = [column for column, cell in enumerate(rows[at]) if is_date(cell)]
+        time = next((column for column in dates if of_sampling(cell_at(rows[above], column))), next(iter(dates), None))
         if time is not None and time < len(rows[above]) and not _is_data(rows[above], time):
             yield _header_at(rows, above, time, names)
 
@@ -102,7 +110,7 @@ def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
 def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
     """The header round a cell that heads the times. The parameters' names may stand in a row above or below it."""
     top, body = at, at + 1
-    while top > max(0, at - _HEADER_ROWS) and _cell(rows[top - 1], time) in ("", rows[at][time]):
+    while top > max(0, at - _HEADER_ROWS) and cell_at(rows[top - 1], time) in ("", rows[at][time]):
         top -= 1
     while body < min(len(rows), at + 1 + _HEADER_ROWS) and not _is_data(rows[body], time):
         body += 1
@@ -110,22 +118,26 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
     def parameters(row: Row) -> int:
         return sum(names.recognises(cell) for cell in row if cell)
 
-    own_roles = {(_role(cell, names) or ("",))[0] for cell in rows[at]}
+    own_roles = {(role_of(cell, names) or ("",))[0] for cell in rows[at]}
     long = {"parameter", "value"} <= own_roles
     named = at if long else max([at, *range(top, body)], key=lambda row: parameters(rows[row]))
     block = rows[min(named, at) : body]
     titles = [
-        _cell(rows[named], column) or next((text for row in block if _role(text := _cell(row, column), names)), "")
+        cell_at(rows[named], column)
+        or next((text for row in block if role_of(text := cell_at(row, column), names)), "")
         for column in range(max(len(rows[named]), len(rows[at])))
     ]
     titles[time] = rows[at][time]
     roles = _roles(titles, names)
     if not (set(roles) & {"datetime", "date", "time"} or {"year", "month"} <= set(roles)):
         roles = {role: column for role, column in roles.items() if column != time} | {"datetime": time}
+    if {"date", "time"} <= set(roles) and of_sampling(titles[roles["date"]]):
+        roles = {role: column for role, column in roles.items() if key(titles[column]) not in LABELS["analysed"]}
     preamble = rows[: min(named, at)]
+    foot = [row for row in rows[body:][-_FOOT_ROWS:] if not any(map(parse_stamp, row))]
     units = _units(titles, rows[named + 1 : body], preamble)
     about_time = plain(" ".join(f"{titles[roles[role]]} {units[roles[role]]}" for role in _TIME_ROLES if role in roles))
-    zone = _stated(preamble, _ZONE_LABELS)
+    zone = stated(preamble, _ZONE_LABELS)
     order = _DATE_FORMAT.search(about_time)
     first = rows[body] if body < len(rows) else ()
     numeric = any(map(parse_stamp, first)) and any(map(_is_number, first))
@@ -135,15 +147,16 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
         body,
         fit=(PARAMETERS if long or parameters(titles) else NUMBERS if numeric else TIME_ONLY, len(titles)),
         roles=roles,
-        station=_stated(preamble, _STATION_LABELS),
+        station=stated(preamble),
         zone=zone_in_header(about_time)[0] or (zone if stated_zone(zone) else ""),
         date_order=(order and order.lastgroup) or "",
         openings=frozenset(row[0] for row in preamble if time == 0 and row and row[0][:1].isalpha()),
+        noted_units=noted_units([*preamble, *foot], names),
     )
 
 
 def _roles(titles: Row, names: Names) -> dict[str, int]:
-    found = [(role[1], column, role[0]) for column, title in enumerate(titles) if (role := _role(title, names))]
+    found = [(role[1], column, role[0]) for column, title in enumerate(titles) if (role := role_of(title, names))]
     # A column that the user maps to a parameter, or that the settings declare as one, has no other role.
     return {role: column for _, column, role in sorted(found, reverse=True) if not names.recognises(titles[column])}
 
@@ -158,20 +171,20 @@ def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
         for name, unit in pairwise(preamble)
         if name and unit and unit[0].upper().startswith("UNIT:")
     }
-    cells = [_cell(row, column) for column in range(len(titles))]
+    cells = [cell_at(row, column) for column in range(len(titles))]
     return [
         above.get(key(title), "") if not cell or cell == title or _NOT_UNITS.fullmatch(cell) else cell
         for title, cell in zip(titles, cells, strict=True)
     ]
 
 
-def _stated(preamble: Sequence[Row], labels: frozenset[str]) -> str:
+def stated(preamble: Sequence[Row], labels: frozenset[str] = _STATION_LABELS) -> str:
     """What follows a label above the table: after its colon, in the next cell, or alone on the next row."""
     for row, below in pairwise([*preamble, ()]):
         for column, cell in enumerate(row):
             label, colon, text = cell.replace("：", ":", 1).partition(":")
             if key(label) in labels:
-                apart = _cell(row, column + 1) or (_cell(below, column) if colon and not any(below[1:]) else "")
+                apart = cell_at(row, column + 1) or (cell_at(below, column) if colon and not any(below[1:]) else "")
                 if text := text.strip() or ("" if _LABEL.match(apart) else apart):
                     return text
     return ""
@@ -183,6 +196,16 @@ def is_other_header(row: Row, header: Header, names: Names) -> bool:
         return False
     same = [key(cell) for cell in row if cell] == [key(name) for name in header.names if name]
     return not same and any(names.recognises(cell) or key(cell) == "value" for cell in row if cell)
+
+
+def other_terms(row: Row, header: Header) -> str:
+    """What an undated row in the body says that is not so of the table: another station, or other units."""
+    station = stated([row]) if header.station and "station" not in header.roles else ""
+    if station and key(station) != key(header.station):
+        return "another station"
+    pairs = zip(row, header.units, strict=False)
+    changed = any(own and key(cell) != key(own) and is_surely_unit(cell.strip("()[]")) for cell, own in pairs)
+    return "other units" if changed and not any(map(_is_number, row)) else ""
 
 
 def find_expected_header(rows: Sequence[Row], expected: Callable[[str], bool]) -> Header | None:

@@ -1,6 +1,7 @@
 """Which parameter a header or a cell names, and in what unit."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daemon.ingest.formats.units import conversion, is_no_unit, is_unit
@@ -15,7 +16,9 @@ _BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|$")
 _SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)", re.IGNORECASE)
 _USGS_CODE = re.compile(r"(?:\d+_)??(\d{5})(?:_(000\d\d))?")
 _SPECIATION = re.compile(
-    r"(?:(?<![a-z])as[ _]?|(?<=/l ))(N[HO][234]|[PS]O4|CaCO3|O2|Cl|[FNP])\b|以\s*(\w+?)\s*计", re.IGNORECASE
+    r"(?:(?<![a-z])as[ _]?|(?<=/l )|(?<=[mμu]g )|(?<=[mμu]g\())(N[HO][234]|[PS]O4|CaCO3|O2|Cl|[FNP])\b"
+    r"|以\s*(\w+?)\s*计",
+    re.IGNORECASE,
 )
 _AT_25_DEGREES = re.compile(r"(?:at|@)\s*25\s*(?:°|deg)?\s*C\b|(?<=\()25\s*°C", re.IGNORECASE)
 _NONE = Parameter("")
@@ -68,8 +71,11 @@ class Names:
     def recognises(self, name: str) -> bool:
         return self._match(name) is not None
 
-    def measure(self, name: str, unit: str = "") -> Measure:
-        """What the values under a name are. A unit given apart from the name goes before one inside it."""
+    def measure(self, name: str, unit: str = "", general: Sequence[str] = ()) -> Measure:
+        """What the values under a name are. A unit given apart from the name goes before one inside it.
+
+        A `general` unit, given for many parameters at once, holds for those that have none and can be in it.
+        """
         match = self._match(name)
         if match is None:
             if self._chosen:
@@ -82,6 +88,8 @@ class Names:
         share = WORDS["speciation"].get((ion[1] or ion[2]).upper(), 1.0) if ion else 1.0
         apart = self._bare_unit(unit, parameter)
         unit = self._bare_unit(match.unit, parameter) if is_no_unit(apart) else apart
+        if is_no_unit(unit) and parameter.unit:
+            unit = " or ".join(one for one in general if one and conversion(one, parameter.unit)) or unit
         if parameter.name in WORDS["in_percent"] and key(unit).startswith(("percent", "pct")):
             parameter = self._known.get(key(WORDS["in_percent"][parameter.name]), (parameter, 0))[0]
         # A parameter that was declared without a unit has none to convert to.

@@ -16,8 +16,8 @@ from daemon.ingest.formats.names import LONGEST_NAME, Measure, Names
 from daemon.ingest.formats.report import NAMED_REJECTIONS, Batch, Rejection, Report
 from daemon.ingest.formats.rows import Rows, table_rows
 from daemon.ingest.formats.tables import Table
-from daemon.ingest.formats.units import converted
-from daemon.ingest.formats.values import Kind, decimal_mark, decimal_votes, parse_values, qualify
+from daemon.ingest.formats.units import converted, is_surely_unit
+from daemon.ingest.formats.values import Kind, decimal_mark, decimal_votes, parse_values, qualify, sign
 from daemon.ingest.formats.vocabulary import WORDS, quoted
 from daemon.ingest.options import ReadOptions
 from forecasting.arrays import Floats
@@ -58,6 +58,14 @@ class _Tally:
     rejected: int = 0
     causes: dict[int, str] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
+    flagged: Counter[str] = field(default_factory=Counter)
+
+    def count_flags(self, parameter: pd.Categorical, flag: pd.Categorical) -> None:
+        rows = np.flatnonzero(flag != "")
+        width = len(flag.categories)
+        kinds, counts = np.unique(parameter.codes[rows].astype(np.intp) * width + flag.codes[rows], return_counts=True)
+        for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True):
+            self.flagged[f"{parameter.categories[kind // width]}: {flag.categories[kind % width]}"] += count
 
     def reject(self, rows: Mask, cause: Callable[[int], str]) -> None:
         self.rejected += int(rows.sum())
@@ -67,7 +75,7 @@ class _Tally:
     def report(self, cells: Cells, sheet: str) -> Report:
         where = f"sheet {quoted(sheet)}: " if sheet else ""
         rejections = (Rejection(int(cells.numbers[row]), where + cause) for row, cause in sorted(self.causes.items()))
-        return Report(self.missing, self.rejected, tuple(rejections), self.ignored)
+        return Report(self.missing, self.rejected, tuple(rejections), self.ignored, flagged=self.flagged)
 
 
 def table_batches(table: Table, names: Names, options: ReadOptions, unnamed_station: str) -> Iterator[Batch]:
@@ -96,7 +104,8 @@ def _readings(source: ValueColumn, rows: Rows, how: _Reading, tally: _Tally) -> 
 
     value = converted(column.number, column.each(lambda m: m.scale), column.each(lambda m: m.offset))
     used = np.where(column.censored == "<", value / 2, value)
-    impossible = (used < column.each(lambda m: m.parameter.low)) | (used > column.each(lambda m: m.parameter.high))
+    impossible = used < column.each(lambda m: m.parameter.low - m.parameter.drift)
+    impossible |= used > column.each(lambda m: m.parameter.high)
     impossible |= np.abs(used) >= LARGEST
     if not how.exported:
         kind[_is_code(column.number, impossible, column.each(_is_often_large))] = Kind.MISSING
@@ -106,14 +115,17 @@ def _readings(source: ValueColumn, rows: Rows, how: _Reading, tally: _Tally) -> 
     kind[np.isinf(value)] = Kind.UNREADABLE
 
     kept = _best_last(_counted(source, column, rows, tally), column.each(lambda m: m.as_ion), source, rows.cells)
+    parameter = categorical(column.codes[kept], [measure.parameter.name for _, measure in column.measures])
+    flag = either(column.flag[kept], categorical(impossible[kept].astype(np.intp), ["", OUT_OF_RANGE]))
+    tally.count_flags(parameter, flag)
     fields = {
         "station": rows.station[kept],
         "time": pd.DatetimeIndex(rows.time[kept].astype("datetime64[us]"), tz="UTC"),
-        "parameter": categorical(column.codes[kept], [measure.parameter.name for _, measure in column.measures]),
+        "parameter": parameter,
         "value": value[kept],
         "channel": rows.channel[kept],
         "censored": column.censored[kept],
-        "flag": either(column.flag[kept], categorical(impossible[kept].astype(np.intp), ["", OUT_OF_RANGE])),
+        "flag": flag,
     }
     return pd.DataFrame(fields, copy=False)
 
@@ -129,7 +141,12 @@ def _parsed(source: ValueColumn, cells: Cells, how: _Reading) -> _Column:
     marks = [(qualify(row[0], "")[0], row[1]) if how.exported else qualify(*row) for row in said]
     censored = either(values.censored[codes], categorical(beside, [mark for mark, _ in marks]))
     flag = either(values.flag[codes], categorical(beside, [flag for _, flag in marks]))
-    measure_codes, measures = row_measures(cells, source, how.names, roles.get("unit"))
+    for neighbour in source.signs:
+        if (signs := _picked(cells, neighbour, sign)) is not None:
+            censored = either(censored, categorical(*cells.column(signs)))
+    own_unit = cells.derived(codes, values.units) if values.units else None
+    next_unit = None if "unit" in roles else _picked(cells, source.next_unit, _unit_or_nothing)
+    measure_codes, measures = row_measures(cells, source, how.names, own_unit, roles.get("unit", next_unit))
 
     # A censored value may have its limit in another column, in a unit of its own. A non-detect need have none.
     bare = (censored != "") & np.isnan(number) & (kind <= Kind.MISSING)
@@ -140,6 +157,19 @@ def _parsed(source: ValueColumn, cells: Cells, how: _Reading) -> _Column:
         measure_codes, measures = np.where(bare, codes + len(measures), measure_codes), measures + of_limits
     kind[bare & ((censored == "<") | ~np.isnan(number))] = Kind.NUMBER
     return _Column(kind, number, censored, flag, measure_codes, measures)
+
+
+def _unit_or_nothing(text: str) -> str:
+    return text if is_surely_unit(text) else ""
+
+
+def _picked(cells: Cells, at: int | None, pick: Callable[[str], str]) -> int | None:
+    """A column of what is picked from another's cells, unless that is nothing."""
+    if at is None:
+        return None
+    codes, texts = cells.column(at)
+    picked = [pick(text) if text and not text[0].isdigit() else "" for text in texts]
+    return cells.derived(codes, picked) if any(picked) else None
 
 
 def _counted(source: ValueColumn, column: _Column, rows: Rows, tally: _Tally) -> Codes:

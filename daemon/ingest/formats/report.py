@@ -1,11 +1,15 @@
 """What reading a file gave, and what it left out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 
+from daemon.ingest.formats.vocabulary import quoted
+
 NAMED_REJECTIONS = 10
+NAMED_FLAGS = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,18 @@ class Report:
     zoneless: bool = False  # times were left as typed, and only labelled UTC
     station_zones: Mapping[str, str] = field(default_factory=dict)  # where the file states a station's zone
     repeated: int = 0  # readings that gave way to a later one of the same series and time in the same batch
+    flagged: Counter[str] = field(default_factory=Counter)  # unusable readings, by parameter and flag
+
+    def cautions(self) -> list[str]:
+        """Of readings that were read and yet will not count."""
+        lines = []
+        if self.flagged:
+            kinds = [f"{quoted(kind)} ({count:,})" for kind, count in self.flagged.most_common(NAMED_FLAGS)]
+            more = " and others" if len(self.flagged) > NAMED_FLAGS else ""
+            lines.append(f"{self.flagged.total():,} flagged, and so never used: {', '.join(kinds)}{more}")
+        if self.repeated:
+            lines.append(f"{self.repeated:,} repeated within the file; the last of each was taken")
+        return lines
 
     def __add__(self, other: "Report") -> "Report":
         return Report(
@@ -44,6 +60,7 @@ class Report:
             zoneless=self.zoneless or other.zoneless,
             station_zones={**self.station_zones, **other.station_zones},
             repeated=self.repeated + other.repeated,
+            flagged=self.flagged + other.flagged,
         )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from daemon.ingest.formats.cells import Cells, Mask, Row, clean, one_line
 from daemon.ingest.formats.frames import categorical
-from daemon.ingest.formats.headers import Header, is_other_header
+from daemon.ingest.formats.headers import Header, is_other_header, other_terms
 from daemon.ingest.formats.names import LONGEST_NAME, Names
 from daemon.ingest.formats.report import Report
 from daemon.ingest.formats.tables import CUT_OFF, Table, misfit
@@ -80,10 +80,11 @@ def _notes(cells: Cells, undated: Mask, header: Header, names: Names) -> Mask:
         part = Cells(cells.frame[undated])
         codes, rows = part.distinct(*range(len(header.names)))
         is_note = np.array([_is_note(row) or row[0] in header.openings for row in rows])
-        for at in np.flatnonzero(~is_note).tolist():
-            if is_other_header(rows[at], header, names):
+        for at, row in enumerate(rows):
+            other = "other columns" if not is_note[at] and is_other_header(row, header, names) else ""
+            if other := other or other_terms(row, header):
                 number = part.numbers[np.argmax(codes == at)]
-                raise InputError(f"row {number}: a second table starts here, with other columns. Split the file.")
+                raise InputError(f"row {number}: a second table starts here, with {other}. Split the file.")
         notes[undated] = is_note[codes]
     return notes
 

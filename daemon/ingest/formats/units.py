@@ -31,6 +31,11 @@ def is_unit(text: str) -> bool:
     return any(_MEANINGS.get(_key(text), ()))
 
 
+def is_surely_unit(text: str) -> bool:
+    """Whether it is one wherever it stands. C, m and lS may be an instrument's status."""
+    return bool(re.search(r"[/°]|^(?:pp[mb]|[NF][TN]U)$", plain(text), re.IGNORECASE)) and is_unit(text)
+
+
 def is_no_unit(text: str) -> bool:
     """Whether the text is blank, or only stands in for a unit, as a dash does."""
     return "" in _MEANINGS.get(_key(text), ())

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from daemon.ingest.formats.frames import categorical
+from daemon.ingest.formats.units import is_surely_unit
 from daemon.ingest.formats.vocabulary import WORDS, plain
 from forecasting.arrays import Floats
 
@@ -24,6 +25,7 @@ _VALUE = re.compile(
     r"(?P<mark>[<>]=?|[≤≥]|) *(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?)"
     r"(?:(?:[eE]|[×xX*]10\^?)(?P<power>[-+]?\d{1,3}))? *\(?(?P<letters>[A-Za-z]{1,3}|%|)\)?"
 )
+_WITH_UNIT = re.compile(r"([^A-Za-zμ°]*\d(?:[eE][-+]?\d+)?) ?([A-Za-zμ°].*)")
 _POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?")
 _COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?")
 _DECIMAL_COMMA = re.compile(r"-?\d{1,20},\d{1,20}")
@@ -44,6 +46,7 @@ class Value(NamedTuple):
     number: float = math.nan
     censored: str = ""
     flag: str = ""
+    unit: str = ""  # as in "0.5 µg/L"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Values:
     number: Floats
     censored: pd.Categorical
     flag: pd.Categorical
+    units: list[str]  # empty if no text has one
 
 
 def parse_value(text: str, decimal: str = ".") -> Value:
@@ -70,6 +74,16 @@ def parse_value(text: str, decimal: str = ".") -> Value:
         return Value(Kind.YES_OR_NO, _VALUES["yes_or_no"][word])
     if limit := re.fullmatch(r"(?:ND|未检出) ?\(?<? ?([\d.,]+)\)?", text):
         text = f"<{limit[1]}"
+    text, unit = _apart_from_unit(text)
+    return _number(text, decimal)._replace(unit=unit) if unit else _number(text, decimal)
+
+
+def _apart_from_unit(text: str) -> tuple[str, str]:
+    match = _WITH_UNIT.fullmatch(text) if len(text) <= _LONGEST_VALUE else None
+    return (match[1], match[2]) if match and is_surely_unit(match[2]) else (text, "")
+
+
+def _number(text: str, decimal: str) -> Value:
     match = _VALUE.fullmatch(text) if len(text) <= _LONGEST_VALUE else None
     if not match:
         return Value(Kind.UNREADABLE)
@@ -110,7 +124,7 @@ def decimal_votes(texts: Iterable[str]) -> Counter[str]:
     """How many numbers have a mark that can only be decimal ("." and ","), or that may not be ("1.234" and "1,234")."""
     votes = Counter[str]()
     for text in texts:
-        match = _VALUE.fullmatch(plain(text)) if len(text) <= _LONGEST_VALUE else None
+        match = _VALUE.fullmatch(_apart_from_unit(plain(text))[0]) if len(text) <= _LONGEST_VALUE else None
         readings = _readings(match["digits"]) if match else {}
         if len(readings) == 1:
             votes[next(iter(readings)) + ("" if "," in text else " alone")] += 1
@@ -147,7 +161,9 @@ def parse_values(texts: Sequence[str], decimal: str, missing: Sequence[str]) -> 
     which = np.zeros(len(texts), dtype=np.intp)
     which[others] = np.arange(1, len(others) + 1)
     censored = categorical(which, ["", *(value.censored for value in values)])
-    return Values(kind, number, censored, categorical(which, ["", *(value.flag for value in values)]))
+    flag = categorical(which, ["", *(value.flag for value in values)])
+    units = ["", *(value.unit for value in values)]
+    return Values(kind, number, censored, flag, [units[at] for at in which.tolist()] if any(units) else [])
 
 
 def _floats(texts: Sequence[str]) -> Floats:
@@ -163,6 +179,11 @@ def _floats(texts: Sequence[str]) -> Floats:
         with suppress(ValueError):
             return np.fromiter(map(float, texts), dtype=float, count=len(texts))
     return np.fromiter(map(number, texts), dtype=float, count=len(texts))
+
+
+def sign(text: str) -> str:
+    """The mark of censoring, if the text is nothing else."""
+    return _MARKS.get(plain(text), "") if len(text) < _LONGEST_VALUE else ""
 
 
 def qualify(censored: str, flag: str, *qualifiers: str) -> tuple[str, str]:

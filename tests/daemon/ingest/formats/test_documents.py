@@ -51,6 +51,8 @@ def test_waterml_drops_its_own_missing_code_and_keeps_a_second_sensor_apart(fiel
         "values": [sensor("top", "4", "-77"), sensor("bed", "5")],
     }
     assert fields(json.dumps({"value": {"timeSeries": [series]}}), "channel value") == [("", 4), ("bed", 5)]
+    series["values"][0] = sensor("top")
+    assert fields(json.dumps({"value": {"timeSeries": [series]}}), "channel value") == [("bed", 5)]
 
 
 def test_a_flat_sensorthings_page_takes_its_names_from_the_expanded_datastream(fields):
