@@ -13,7 +13,8 @@ from daemon.ingest.formats.names import LONGEST_NAME
 from daemon.ingest.formats.vocabulary import quoted
 from daemon.network import redescribe
 from daemon.settings.model import Settings
-from forecasting.alerts.attention import dismiss
+from forecasting.alerts.observed import absorb
+from forecasting.alerts.state import Alert, close, record
 from forecasting.errors import InputError
 from storage import marks, merging, periods, repairs, series, stations, tunings
 from storage.series import StoredSeries
@@ -95,9 +96,14 @@ def _joined(kept: StoredSeries, other: StoredSeries) -> dict[str, int]:
 def _keep_one_alert_of_a_kind(connection: Connection, source: Station, target: Station, now: int) -> None:
     """A station has one open alert of each kind and subject. The graver one goes on."""
     standing = open_alerts(connection, [source.id, target.id])
-    standing.sort(key=lambda alert: (alert.state == "pending", alert.severity != "urgent", -alert.time.timestamp()))
-    going_on, changes = dict[tuple[str, str], str](), []
-    for alert in standing:
-        if (first := going_on.setdefault((alert.kind, alert.subject), alert.id)) != alert.id:
-            changes.append(dismiss(alert, "stations merge", f"continues as alert {first}", moment(now)))
+    going_on, changes = dict[tuple[str, str], Alert](), []
+    for alert in sorted(standing, key=_precedence):
+        if (first := going_on.setdefault((alert.kind, alert.subject), alert)) is not alert:
+            noted = replace(alert, acknowledged_by="stations merge", note=f"continues as alert {first.id}")
+            changes += [close(noted, "dismissed", moment(now)), record(absorb(first, alert), "updated")]
     save_changes(connection, changes, now)
+
+
+def _precedence(alert: Alert) -> tuple[float, ...]:
+    unheard, acknowledged = alert.notified_at is None, alert.state == "acknowledged"
+    return alert.state == "pending", alert.severity != "urgent", unheard, acknowledged, -alert.time.timestamp()

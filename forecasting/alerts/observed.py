@@ -58,6 +58,19 @@ def review_observations(
     return changes
 
 
+def absorb(alert: Alert, other: Alert) -> Alert:
+    """An alert that also stands for another's exceedances, so that it lasts until those are over too."""
+    breaches = {(breach.parameter, breach.channel): breach for breach in other.breaches}
+    for breach in alert.breaches:
+        twin = breaches.get((breach.parameter, breach.channel), breach)
+        evidence = {known.time: known for known in (*twin.evidence, *breach.evidence)}
+        latest = max(breach, twin, key=lambda each: each.evidence[-1].time)
+        breaches[breach.parameter, breach.channel] = replace(
+            latest, evidence=tuple(map(evidence.__getitem__, sorted(evidence)))
+        )
+    return replace(alert, breaches=tuple(breaches.values()), told_rank=max(alert.told_rank, other.told_rank))
+
+
 def _review_sample(
     station: str, sample: list[Observation], old: Alert | None, objective: Objective, rules: AlertRules, now: datetime
 ) -> Change | None:

@@ -88,3 +88,27 @@ def test_status_names_a_new_station_and_an_assumed_water_body(home):
     invoke("ingest", "new.csv")
     assert "New in the last week: Weir." in invoke("status")
     assert "Assumed to be on rivers: Mere, Weir." in invoke("status")
+
+
+def test_the_alert_that_goes_on_after_a_merge_lasts_while_either_exceedance_does(home):
+    home.ingest(
+        home.daily([1.2, 1.2]), home.daily([1, 1], station="Wier", parameter="dissolved_oxygen"), at="2024-01-02"
+    )
+    home.run("2024-01-02 01:00")
+    invoke("stations", "merge", "Wier", "Weir")
+    [(urgent, _)] = home.rows(OBSERVED)
+    home.ingest(home.daily([8, 8], parameter="dissolved_oxygen"), at="2024-01-02 02:00")
+    home.run("2024-01-02 03:00")
+    assert home.rows("SELECT id, parameter FROM alerts WHERE kind = 'observed' AND resolved_at IS NULL") == [
+        (urgent, "ammonia_nitrogen")
+    ]
+
+
+def test_two_silent_stations_can_be_merged(home):
+    home.ingest(*(home.daily([0.1] * 3, station=name) for name in ("Weir", "Wier")), at="2024-01-03")
+    home.run("2024-01-03 01:00")
+    home.run("2024-01-09")
+    silent = "SELECT count(*) FROM alerts WHERE kind = 'silent' AND resolved_at IS NULL"
+    assert home.column(silent) == [2]
+    invoke("stations", "merge", "Wier", "Weir")
+    assert home.column(silent) == [1]
