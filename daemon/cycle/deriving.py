@@ -16,7 +16,7 @@ from daemon.service import RETRY_SECONDS, Service, Tally
 from daemon.settings.derived import SOURCE
 from forecasting.papers.index_series import CCME_MONTHS, INDICES, applies, companions, index_readings, is_computed
 from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
-from forecasting.soft_sensor.samples import ESTIMATED, REACH, sample_table
+from forecasting.soft_sensor.samples import ESTIMATED, REACH, input_table, sample_table, to_samples
 from forecasting.soft_sensor.sensor import Sensor
 from forecasting.steps import DAY, STEPS
 from storage import agenda, derivations, jobs, readings, stations
@@ -103,9 +103,10 @@ def _station_rows(
             found.append((own, [INDICES[each].parameter for each in companions(name)], "", starts.get(name, since)))
     table = sample_table(measured, parameters) if sensors else pd.DataFrame()
     for target, sensor in sensors.items():
-        if target not in reported[site.name]:
-            continue  # never measured here, so nothing says that the relation holds
-        own = soft_sensors.estimate_readings(table, target, wanted.estimates[target], sensor, {site.station.id: site})
+        inputs, sites = wanted.estimates[target], {site.station.id: site}
+        own = soft_sensors.estimate_readings(table, target, inputs, sensor, sites)
+        if not any(key.parameter == target and key.channel != ESTIMATED for key in site.series):
+            own = own.merge(_familiar_rows(table, target, inputs, sensor))
         own["value"] = own["value"].clip(parameters[target].low, parameters[target].high)
         found.append(
             (own.assign(parameter=target, channel=ESTIMATED, censored="", flag=""), [target], ESTIMATED, since)
@@ -117,3 +118,13 @@ def _station_rows(
         both = pd.concat([own, old]).drop_duplicates([*SERIES_COLUMNS, "time"])
         frames.append(both[readings.to_seconds(both["time"]) >= start])
     return frames
+
+
+def _familiar_rows(table: pd.DataFrame, target: str, inputs: Sequence[str], sensor: Sensor) -> pd.DataFrame:
+    """Station and time of the rows that have every input, within the range trained on.
+
+    Where the target was never measured, nothing else says that the relation holds.
+    """
+    whole = input_table(table, target, inputs).dropna(subset=list(inputs))
+    inside = np.flatnonzero(~sensor.outside(to_samples(whole, target, inputs)).any(axis=1))
+    return whole.index[inside].to_frame(index=False)

@@ -77,3 +77,13 @@ def test_an_unknown_input_is_named(home):
     home.configure(rest=ESTIMATES.replace("turbidity", "murk"))
     with pytest.raises(InputError, match='"murk" is not a known parameter'):
         run(home, "2024-01-01")
+
+
+def test_a_station_that_never_measured_the_target_is_estimated_within_the_range_trained_on(home):
+    home.configure(rest=ESTIMATES)
+    cheap = home.daily([5, 900, 10], station="Ford", parameter="turbidity")
+    other = home.daily([7, 7], station="Well", parameter="ph")
+    home.ingest(home.daily(TURBIDITY, parameter="turbidity"), home.daily(2 * TURBIDITY, parameter="suspended_solids"))
+    home.ingest(cheap, other)
+    run(home, "2024-02-10")
+    assert values(home, "suspended_solids", "estimated") == pytest.approx([10, 20], 0.05)
