@@ -48,7 +48,7 @@ def load(path: Path, options: ReadOptions) -> Loaded:
     notes = [f"ignored {name}: {why}" for name, why in report.ignored.items() if why != "not needed"]
     if report.rejected:
         notes += [f"{report.rejected:,} values rejected", *map(str, report.rejections)]
-    for note in notes:
+    for note in [*notes, *report.cautions()]:
         print(f"{path}: {note}", file=sys.stderr)
     default = zone_name(options.timezone or report.zone) or "UTC"
     zones = {
@@ -108,6 +108,8 @@ def objective_for(
         name, value = file.parameter(match[1]), float(match[3])
         band = bands.get(name, Band())
         bands[name] = replace(band, high=value) if match[2][0] in "<≤" else replace(band, low=value)
+    if (water_body or "").casefold() == "well" and standard.casefold() == "gb3838":  # as in a station list
+        standard, water_body = "gb14848", None
     known = {name: Parameter(name) for name in file.parameters} | dict(catalogue())
     return build_objective(standard, water_body, target, bands, map(file.parameter, listed(include)), known)
 

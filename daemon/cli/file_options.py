@@ -36,7 +36,7 @@ Drivers = Annotated[
 ]
 
 StandardName = Annotated[str, _option("gb3838, gb14848, gb14848-1993, none, or a .toml file.", "NAME", "Grading")]
-WaterBody = Annotated[str | None, _option("river (the default) or lake, for gb3838.", "KIND", "Grading")]
+WaterBody = Annotated[str | None, _option("river (the default) or lake; well means gb14848.", "KIND", "Grading")]
 Target = Annotated[str | None, _option("The grade to be met. Otherwise the standard's, III.", "GRADE", "Grading")]
 Limits = Annotated[
     list[str] | None, _option('A plain limit, such as "groundwater_level>=412.5". Repeatable.', "LIMIT", "Grading")

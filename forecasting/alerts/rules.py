@@ -12,7 +12,8 @@ class AlertRules:
     urgent_grade: str | None = None  # sent at once from this grade on; None for the standard's own (V)
     toxic_at_once: bool = True
     laboratory_at_once: bool = True
-    laboratory_channels: tuple[str, ...] = ("lab", "laboratory", "manual")  # and any series that is weekly or slower
+    # A series that is weekly or slower is a laboratory's on any channel.
+    laboratory_channels: tuple[str, ...] = ("lab", "laboratory", "manual", "实验室", "手工")
     recovery_steps: int = 3
     recovery_margin: float = 0.1
     recovery_hours: float = 24

@@ -1,4 +1,4 @@
-"""Composite indices. They describe a water body and can hide a failing item, so none of them drives alerts.
+"""Composite indices. They describe a water body and can hide a failing item, so none replaces the grade.
 
 All but the CCME index take a table with a row for each sample and a column for each parameter: `sample_values`.
 """

@@ -1,0 +1,17 @@
+from typer.testing import CliRunner
+
+from daemon.cli import app
+
+
+def grades(folder, text, *options):
+    (file := folder / "samples.csv").write_text(text)
+    output = CliRunner().invoke(app, ["grade", str(file), *options], catch_exceptions=False).stdout
+    return [row.split(",")[2] for row in output.splitlines()[1:]]
+
+
+def test_oxygen_just_under_zero_is_anoxia_and_far_under_it_a_fault(tmp_path):
+    assert grades(tmp_path, "time,DO\n2024-01-01,-0.05\n2024-02-01,-1\n") == ["worse than V", ""]
+
+
+def test_a_well_is_graded_as_groundwater(tmp_path):
+    assert grades(tmp_path, "time,nitrate\n2024-01-01,25\n", "--water-body", "well") == ["IV"]
