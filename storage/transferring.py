@@ -19,7 +19,7 @@ Rows = Sequence[tuple[Any, ...]]
 def transfer(source: str, target: str, copied: Callable[[str, int], None]) -> str:
     """Nothing is kept unless every row reads back the same. `copied` hears of each table. Gives the target's name."""
     with open_database(source, create=False) as old, open_untouched(target) as (new, schema):
-        if new.name == old.name:
+        if new.name == old.name or (new.file and old.file and new.file.resolve() == old.file.resolve()):
             raise UnusableDatabase(f"{new.name}: this is the database itself. Name a new one.")
         if schema != "absent":
             with new.read() as connection:

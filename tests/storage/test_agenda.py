@@ -2,14 +2,13 @@ import pytest
 
 from storage import agenda, stations
 from storage.agenda import Task
-from storage.database import open_database
 
 WEIR = {"name": "Weir", "zone": "UTC", "standard": "gb3838", "water_body": "river", "target": "III"}
 
 
 @pytest.fixture
-def connection(tmp_path):
-    with open_database(str(tmp_path / "test.db")) as database, database.write() as connection:
+def connection(database):
+    with database.write() as connection:
         stations.add(connection, [WEIR | {"water_body_assumed": True}])
         agenda.call(connection, Task.SCORE, [1])
         yield connection

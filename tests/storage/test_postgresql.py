@@ -1,0 +1,158 @@
+import queue
+import shlex
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy.exc import OperationalError
+
+from storage import jobs
+from storage.backup import back_up
+from storage.database import open_database, open_for_rehearsal, open_untouched
+from storage.dialects import leadership
+from storage.errors import UnusableDatabase
+from tests.postgres import PASSWORD
+
+LOCK_HOLDERS = "FROM pg_locks WHERE locktype = 'advisory' AND granted"
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    monkeypatch.setattr(leadership, "POLL_SECONDS", 0.02)
+    return "postgresql"
+
+
+def note(database, value):
+    with database.write() as connection:
+        jobs.set_fact(connection, "note", value)
+
+
+def noted(database):
+    with database.read() as connection:
+        return jobs.fact(connection, "note")
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("oracle://me:secret@{address}/water", "not a database that limnocast uses"),
+        ("postgresql://limnocast:secret@{address}/postgres", "password authentication failed"),
+        ("postgres://limnocast@{address}/postgres?password=secret", "password authentication failed"),
+        ("postgresql://limnocast:top@secret@{address}/postgres", "%40"),
+        ("postgresql://limnocast:secret/postgres", "neither a path nor a URL"),
+        ("postgresql:/limnocast:secret@{address}/postgres", "neither a path nor a URL"),
+        ("host=127.0.0.1 password=secret", "neither a path nor a URL"),
+    ],
+)
+def test_a_bad_url_is_explained_without_its_password(postgres, location, message):
+    location = location.format(address=f"127.0.0.1:{postgres.port}")
+    with pytest.raises(UnusableDatabase, match=message) as error, open_database(location):
+        pass
+    assert "secret" not in str(error.value)
+
+
+def test_a_missing_driver_is_named(location, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(UnusableDatabase, match=r"limnocast\[postgres\]"), open_database(location):
+        pass
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(postgres):
+    url = postgres.empty_database("TEMPLATE template0 ENCODING 'LATIN1'")
+    with pytest.raises(UnusableDatabase, match="its encoding is LATIN1"), open_database(url):
+        pass
+
+
+def test_looking_and_rehearsing_make_no_tables(postgres):
+    url = postgres.empty_database()
+    with pytest.raises(UnusableDatabase, match="no database yet"), open_database(url, create=False):
+        pass
+    with open_for_rehearsal(url) as database:
+        note(database, 1)
+    with open_untouched(url) as (_, schema):
+        assert schema == "absent"
+
+
+def test_every_text_column_sorts_by_code_point(database):
+    query = """SELECT DISTINCT collation_name FROM information_schema.columns JOIN pg_tables ON tablename = table_name
+        WHERE schemaname = 'public' AND data_type = 'text'"""
+    with database.read() as connection:
+        assert connection.exec_driver_sql(query).all() == [("C",)]
+
+
+def test_the_backup_that_is_advised_can_be_restored(database, location, postgres, program, tmp_path):
+    note(database, "kept")
+    with pytest.raises(UnusableDatabase, match="No backup was made") as advice:
+        back_up(location, tmp_path / "a copy.db")
+    assert PASSWORD not in str(advice.value)
+    name, *arguments = shlex.split(str(advice.value).partition("runs: ")[2])
+    subprocess.run([program(name), *arguments], env={"PGPASSWORD": PASSWORD}, check=True)
+    url = postgres.empty_database()
+    subprocess.run([program("pg_restore"), "--no-owner", "--dbname", url, tmp_path / "a copy.dump"], check=True)
+    with open_database(url, create=False) as restored:
+        assert noted(restored) == "kept"
+
+
+def test_a_second_daemon_that_will_not_wait_is_refused(database, location):
+    with open_database(location) as other:
+        with database.daemon_lock(), pytest.raises(UnusableDatabase, match="another limnocast"), other.daemon_lock():
+            pass
+        with other.daemon_lock():
+            note(other, "next")
+            assert noted(other) == "next"
+
+
+def test_a_daemon_cut_off_finishes_its_write_before_the_standby_begins_and_does_no_more(
+    database, location, postgres, monkeypatch
+):
+    waiting, lost, awake, keep = threading.Event(), threading.Event(), threading.Event(), leadership._Claim.keep
+    monkeypatch.setattr(leadership._Claim, "keep", lambda *arguments: awake.wait(30) and keep(*arguments))
+    seen = queue.SimpleQueue()
+
+    def stand_by():
+        with open_database(location) as standby, standby.daemon_lock(waiting=waiting.set):
+            seen.put(noted(standby))
+            assert lost.wait(30)
+
+    with ThreadPoolExecutor(1) as thread, database.daemon_lock(lost=lost.set):
+        ((holder,),) = postgres.execute(f"SELECT pid {LOCK_HOLDERS}")
+        standby = thread.submit(stand_by)
+        assert waiting.wait(30)
+        with database.write() as connection:
+            postgres.execute(f"SELECT pg_terminate_backend({holder}, 30000)")
+            with pytest.raises(queue.Empty):
+                seen.get(timeout=0.3)
+            jobs.set_fact(connection, "note", "last words")
+        assert seen.get(timeout=30) == "last words"
+        for work in (lambda: note(database, "too late"), lambda: noted(database)):  # before it has even noticed
+            with pytest.raises(OperationalError, match="another daemon has taken over"):
+                work()
+        awake.set()
+        standby.result()
+
+
+def test_a_frozen_daemon_loses_its_lock(database, location, monkeypatch):
+    monkeypatch.setattr(leadership, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(leadership._Claim, "keep", lambda *_: None)
+    with database.daemon_lock(), open_database(location) as standby, standby.daemon_lock(waiting=lambda: None):
+        note(standby, "mine")
+        with pytest.raises(OperationalError, match="taken over"):
+            note(database, "no, mine")
+
+
+def test_after_a_crash_of_the_server_a_daemon_goes_on_and_holds_the_lock_again(database, postgres):
+    lost = threading.Event()
+    with database.daemon_lock(lost=lost.set):
+        note(database, "before")
+        postgres.stop("immediate")
+        try:
+            with pytest.raises(OperationalError):
+                note(database, "during")
+        finally:
+            postgres.start()
+        assert noted(database) == "before"
+        assert any(lost.wait(0.02) or postgres.execute(f"SELECT 1 {LOCK_HOLDERS}") for _ in range(1000))
+        note(database, "after")
+    assert not lost.is_set()
