@@ -1,6 +1,7 @@
 """One retraining of one station, live or as a hindcast: from its history to the rows that are stored."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from sqlalchemy import Connection
 
 from daemon.cycle.windows import Site
 from daemon.service import Service, Tally
-from forecasting.forecasts import Forecast
+from forecasting.forecasts import Forecast, Outlook
 from forecasting.grading.forecast import GradeForecast, forecast_grades
 from forecasting.grading.objectives import Objective
 from forecasting.history import History, SeriesKey
@@ -54,9 +55,16 @@ class Issued:
 
 def retrain(service: Service, orders: Sequence[Order], tally: Tally) -> list[Issued]:
     """On all cores. A station that fails is left out."""
-    futures = [service.pool.submit(issue, order.history, order.tuned, order.origin) for order in orders]
+    return gather({order: place(service, order) for order in orders}, tally)
+
+
+def place(service: Service, order: Order) -> Future[Outlook]:
+    return service.pool.submit(issue, order.history, order.tuned, order.origin)
+
+
+def gather(placed: Mapping[Order, Future[Outlook]], tally: Tally) -> list[Issued]:
     issued = []
-    for order, future in zip(orders, futures, strict=True):
+    for order, future in placed.items():
         with tally.isolating(order.site.name):
             outlook = future.result()
             issued.append(_as_rows(order, outlook.forecasts, outlook.skipped))

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 
 from sqlalchemy import Connection
 
 from daemon.clock import moment, show
+from daemon.cycle import crew
 from daemon.cycle.alerting import open_alerts, save_changes
-from daemon.cycle.issues import Issued, Order, grade, grade_record, retrain
+from daemon.cycle.issues import Issued, Order, gather, grade, grade_record, place
 from daemon.cycle.origins import newest_origin
 from daemon.cycle.tuner import Tuner
 from daemon.cycle.windows import Site, load_history, load_sites
@@ -16,16 +19,17 @@ from daemon.ingest.receipt import name_some
 from daemon.network import Objectives
 from daemon.service import RETRY_SECONDS, Service, Tally
 from forecasting.alerts.forecast import review_forecast
-from forecasting.forecasts import Forecast
+from forecasting.forecasts import Forecast, Outlook
 from forecasting.grading.forecast import GradeForecast
 from forecasting.history import SeriesKey
 from forecasting.settings import ENSEMBLE
+from forecasting.steps import Step
 from storage import agenda, forecasts, series, stations
 from storage.agenda import Due, Task
 
 log = logging.getLogger(__name__)
 
-STATIONS_AT_ONCE = 32
+STATIONS_AT_ONCE = 16
 
 
 @dataclass(eq=False)
@@ -34,7 +38,7 @@ class _Visit:
 
     due: Due
     site: Site
-    orders: list[Order] = field(default_factory=list)
+    orders: dict[Order, Future[Outlook]] = field(default_factory=dict)
     silent: list[SeriesKey] = field(default_factory=list)
     look_again: list[int] = field(default_factory=list)
     issued: list[Issued] = field(default_factory=list)
@@ -47,25 +51,39 @@ def forecast(service: Service, tally: Tally) -> None:
     with service.observing, service.database.read() as connection:
         now = service.clock.now()
         due = agenda.due(connection, Task.FORECAST, now)
+    crew.expect(service.pool, len(due))
     tuner, objectives, silent, count = Tuner(service), Objectives(service.settings), [], 0
-    for batch in service.batches(due, STATIONS_AT_ONCE):
+    # A batch is begun before the last is finished, so that the workers do not wait for loading and storing.
+    begun = (_begin(service, tuner, batch, tally) for batch in service.batches(due, STATIONS_AT_ONCE))
+    for visits, _ in pairwise(chain(begun, [[]])):
+        for visit in visits:
+            visit.issued = gather(visit.orders, tally)
         with service.database.read() as connection:
-            sites = load_sites(connection, [entry.station_id for entry in batch])
-            visits = {entry.station_id: _Visit(entry, sites[entry.station_id]) for entry in batch}
-            for visit in visits.values():
-                with tally.isolating(visit.site.name):
-                    _plan(service, connection, tuner, visit, service.clock.now())
-            for issued in retrain(service, [order for visit in visits.values() for order in visit.orders], tally):
-                visits[issued.order.site.station.id].issued.append(issued)
-            for visit in visits.values():
+            for visit in visits:
                 with tally.isolating(visit.site.name):
                     _grade(service, connection, objectives, visit)
         with service.database.write() as connection:
-            _save(service, connection, list(visits.values()), tally.failures)
-        tally.done += len(batch)
-        count += sum(bool(issued.rows) for visit in visits.values() for issued in visit.issued)
-        silent += [v.site for v in visits.values() if v.silent and len(v.silent) == len(v.site.steps)]
+            _save(service, connection, visits, tally.failures)
+        tally.done += len(visits)
+        count += sum(bool(issued.rows) for visit in visits for issued in visit.issued)
+        silent += [v.site for v in visits if v.silent and len(v.silent) == len(v.site.steps)]
     _report(count, silent)
+
+
+def _begin(service: Service, tuner: Tuner, batch: Sequence[Due], tally: Tally) -> list[_Visit]:
+    with service.database.read() as connection:
+        sites = load_sites(connection, [entry.station_id for entry in batch])
+        # A station may have been merged away since the pass began.
+        visits = [_Visit(entry, sites[entry.station_id]) for entry in batch if entry.station_id in sites]
+        for visit in visits:
+            with tally.isolating(visit.site.name):
+                _plan(service, connection, tuner, visit, service.clock.now())
+    return visits
+
+
+def _is_new(origin: int, last: int | None, step: Step, present: int) -> bool:
+    """An origin far in the future was issued under a wrong clock, and must not hold up all those before it."""
+    return last is None or last < origin or (origin < last and last > present + step.horizon)
 
 
 def _plan(service: Service, connection: Connection, tuner: Tuner, visit: _Visit, now: int) -> None:
@@ -75,11 +93,12 @@ def _plan(service: Service, connection: Connection, tuner: Tuner, visit: _Visit,
         origin, own = ready.through, [key for key, its in site.steps.items() if its == step]
         visit.silent += own if ready.silent else []
         visit.look_again += [] if ready.look_again is None else [ready.look_again]
-        if keys := {key for key in own if (last := site.series[key].last_origin) is None or last < origin}:
+        present = step.at(moment(now), site.zone)
+        if keys := {key for key in own if _is_new(origin, site.series[key].last_origin, step, present)}:
             tuned = tuner.for_origin(step, origin)
             history = load_history(connection, site, step, (origin - tuned.settings.window + 1, origin), now, catalogue)
-            over = step.at(moment(now), site.zone) > origin + tuned.settings.horizon
-            visit.orders.append(Order(site, history, tuned, origin, keys, hindcast=over))
+            order = Order(site, history, tuned, origin, keys, hindcast=present > origin + tuned.settings.horizon)
+            visit.orders[order] = place(service, order)
 
 
 def _grade(service: Service, connection: Connection, objectives: Objectives, visit: _Visit) -> None:
