@@ -12,7 +12,7 @@ from daemon.clock import moment
 from daemon.cycle.alerting import open_alerts, save_changes
 from daemon.cycle.origins import usual_delay
 from daemon.cycle.reporting import review_reporting
-from daemon.cycle.retracting import with_changed_evidence
+from daemon.cycle.retracting import with_changed_evidence, with_newly_failing
 from daemon.cycle.windows import Site, load_sites, readings_frame
 from daemon.network import Objectives
 from daemon.service import RETRY_SECONDS, Service, Tally
@@ -102,6 +102,9 @@ def _review(connection: Connection, sites: list[Site], objective: Objective, set
     changes = [close(alert, "withdrawn", moment(now)) for alert in unlimited]
     standing = [alert for alert in standing if alert not in unlimited]
     fresh = with_changed_evidence(connection, fresh, sites, standing, objective, settings.catalogue)
+    last = recent[np.flatnonzero(np.diff(recent["series_id"], append=-1))]
+    latest = readings_frame(sites, last[last["time"] >= [floors.get(each, now + 1) for each in last["series_id"]]])
+    fresh = with_newly_failing(connection, fresh, latest, sites, standing, objective, settings.catalogue)
     changes += review_readings(
         fresh, objective, steps, zones, standing, settings.alerts, moment(now), settings.catalogue
     )

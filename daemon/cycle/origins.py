@@ -35,7 +35,9 @@ def usual_delay(step: Step, times: Ints, import_ids: Ints, received: Ints) -> in
     _, newest = np.unique(import_ids[::-1], return_index=True)
     waits = (received - times)[::-1][newest]
     # Longer than the horizon is history being loaded. Negative is a simulated clock behind the real one.
-    waits = waits[(waits >= 0) & (waits <= step.horizon * step.seconds)]
+    # A lone import may be a history of any age, so a long wait takes a second one to show.
+    longest = step.seconds * (step.horizon if len(waits) > 1 else 1)
+    waits = waits[(waits >= 0) & (waits <= longest)]
     return int(np.sort(waits)[(len(waits) - 1) // 2]) if len(waits) else 0
 
 

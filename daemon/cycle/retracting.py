@@ -1,4 +1,4 @@
-"""The readings behind open alerts, looked at again: they may have been undone or flagged, or the limits changed."""
+"""Readings that alerts have seen, looked at again: they may have been undone or flagged, or the limits changed."""
 
 from collections.abc import Sequence
 
@@ -13,9 +13,30 @@ from forecasting.grading.objectives import Objective
 from forecasting.history import SeriesKey
 from forecasting.parameters import Catalogue
 from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
-from storage import alerts, readings
+from storage import alerts, readings, repairs
 
 _GONE = (np.nan, "", "")
+
+
+def with_newly_failing(
+    connection: Connection,
+    fresh: pd.DataFrame,
+    latest: pd.DataFrame,
+    sites: Sequence[Site],
+    standing: Sequence[Alert],
+    objective: Objective,
+    catalogue: Catalogue,
+) -> pd.DataFrame:
+    """New readings, and with them each series' latest if it fails and no alert has covered it: its limit was looser."""
+    ids = {site.name: site.station.id for site in sites}
+    latest = latest[~latest["station"].isin([alert.station for alert in standing if alert.kind == "observed"])]
+    judged = judge(latest, objective, catalogue)
+    failing = latest.loc[judged.index[judged["exceeds"]], READING_COLUMNS]
+    uncovered = [
+        not repairs.resolved_since(connection, [ids[station]], int(time.timestamp()))
+        for station, time in zip(failing["station"], failing["time"], strict=True)
+    ]
+    return _joined(fresh, failing.loc[uncovered])
 
 
 def with_changed_evidence(
@@ -42,6 +63,10 @@ def with_changed_evidence(
     frame = frame.astype({"value": float}).assign(time=readings.to_times(frame["time"]))
     judged = judge(frame, objective, catalogue)
     changed = frame.loc[judged.index[~judged["exceeds"] | (judged["value"] != judged["was"])], READING_COLUMNS]
-    if changed.empty:
+    return _joined(fresh, changed)
+
+
+def _joined(fresh: pd.DataFrame, again: pd.DataFrame) -> pd.DataFrame:
+    if again.empty:
         return fresh
-    return pd.concat([fresh, changed], ignore_index=True).drop_duplicates([*SERIES_COLUMNS, "time"], ignore_index=True)
+    return pd.concat([fresh, again], ignore_index=True).drop_duplicates([*SERIES_COLUMNS, "time"], ignore_index=True)
