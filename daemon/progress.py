@@ -17,6 +17,8 @@ class Lane:
 
 _thread = threading.local()
 _lanes: list[Lane] = []
+# By job, the failures that the database has not yet taken, being itself full or locked.
+unrecorded: dict[str, int] = {}
 
 
 @contextmanager

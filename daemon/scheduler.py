@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -39,6 +39,7 @@ LANES = (("inbox", "observe", "watch"), ("derive",), ("flag",), ("forecast", "hi
 TICK_SECONDS = 0.5
 # An idle job says that it is alive this often, and a failing one is tried again this often.
 HEARTBEAT_SECONDS = 15
+JUMP_SECONDS = 120
 
 
 class Runner:
@@ -48,6 +49,8 @@ class Runner:
         self.service = service
         self._quiet_until: dict[str, float] = {}
         self._failing: set[str] = set()
+        self._clock_offset = service.clock.now() - time.monotonic()
+        progress.unrecorded.clear()
 
     def run(self, names: Sequence[str] = tuple(JOBS)) -> bool:
         """One pass of some jobs. Whether all of it succeeded."""
@@ -66,6 +69,8 @@ class Runner:
         quiet = started < self._quiet_until.get(name, started)
         if quiet and name in self._failing:
             return False
+        if name == "watch":
+            self._notice_clock(service, tally)
         try:
             JOBS[name](service, tally)
         except Exception as failure:
@@ -86,12 +91,27 @@ class Runner:
             state["duration"] = duration
         if causes := [error] if error is not None else [f"{who}: {why}" for who, why in tally.failures.items()]:
             state["last_error"] = causes[-1]
+        if failures := progress.unrecorded.get(name, 0) + len(causes):
+            progress.unrecorded[name] = failures
         try:
             with self.service.database.write() as connection:
-                jobs.record(connection, name, len(causes), **state)
+                jobs.record(connection, name, failures, **state)
                 jobs.advance_clock(connection, self.service.clock.now())
         except SQLAlchemyError as failure:
             log.error("Cannot record the %s job: %s", name, getattr(failure, "orig", failure))
+            progress.unrecorded[name] = max(1, failures)
+        else:
+            progress.unrecorded.pop(name, None)
+
+    def _notice_clock(self, service: Service, tally: Tally) -> None:
+        """A jump of the machine's clock counts as a failure of the watch job, whose verdicts rest on it."""
+        offset = service.clock.now() - time.monotonic()
+        jump, self._clock_offset = offset - self._clock_offset, offset
+        if abs(jump) > JUMP_SECONDS and not service.clock.simulated:
+            tally.failures["clock"] = (
+                f"set {'forward' if jump > 0 else 'back'} by {timedelta(seconds=round(abs(jump)))}"
+            )
+            log.warning("The clock was %s", tally.failures["clock"])
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, false, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Integer, case, cast, delete, false, func, insert, select, update
 
 from storage.dialects import upsert
 from storage.packing import BYTES, unpack
@@ -47,6 +47,8 @@ def save_run(connection: Connection, run: Mapping[str, Any], members: Sequence[M
     run_id = connection.execute(insert(runs).returning(runs.c.id), run).scalar_one()
     shared = {"run_id": run_id, "step": run["step"], "origin": run["origin"]}
     connection.execute(upsert(connection, forecasts).on_conflict_do_nothing(), [{**shared, **row} for row in members])
+    if connection.scalar(select(forecasts.c.run_id).where(forecasts.c.run_id == run_id).limit(1)) is None:
+        connection.execute(delete(runs).where(runs.c.id == run_id))
 
 
 def save_grades(connection: Connection, row: Mapping[str, Any]) -> None:
@@ -93,8 +95,10 @@ def open_runs(connection: Connection, station_ids: Sequence[int]) -> list[OpenRu
 
 def unscored(connection: Connection, run_ids: Sequence[int], through: int) -> pd.DataFrame:
     """series_id, origin, model, lead and the quantiles, for the leads still to be scored up to a step."""
-    leads = through - runs.c.origin - runs.c.scored
-    part = func.substr(forecasts.c.quantiles, runs.c.scored * LEAD_BYTES + 1, leads * LEAD_BYTES).label("quantiles")
+    ripe = through - runs.c.origin
+    leads = case((ripe > runs.c.horizon, runs.c.horizon), (ripe < runs.c.scored, runs.c.scored), else_=ripe)
+    start, length = runs.c.scored * LEAD_BYTES + 1, (leads - runs.c.scored) * LEAD_BYTES
+    part = func.substr(forecasts.c.quantiles, cast(start, Integer), cast(length, Integer)).label("quantiles")
     query = select(*forecasts.c["series_id", "origin", "model"], runs.c.scored, part).join(runs)
     rows = _by_lead(frame(connection, query.where(runs.c.id.in_(run_ids))).astype({"model": "category"}))
     return rows.assign(lead=rows["lead"] + rows.pop("scored"))

@@ -38,7 +38,7 @@ def watch(service: Service, tally: Tally) -> None:
     with service.database.write() as connection:
         known, standing = stations.load(connection), open_alerts(connection)
         changes = list(_orphaned(standing, known, moment(now)))
-        if now >= (jobs.fact(connection, CATCHING_UP_UNTIL) or now):
+        if not 0 < (jobs.fact(connection, CATCHING_UP_UNTIL) or now) - now <= CATCHING_UP_SECONDS:
             changes += _silence(connection, known, still_open(standing, changes), rules, now)
         changes += review_time(still_open(standing, changes), rules, moment(now))
         save_changes(connection, changes, now)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from daemon.delivery.courier import LONGEST_REST_SECONDS, Courier, needs_refresh
+from daemon.delivery.courier import LONGEST_REST_SECONDS, LONGEST_RETRY_SECONDS, Courier, needs_refresh
 from daemon.delivery.routing import route
 from daemon.service import Service, Tally
 from storage import outbox
 from storage.outbox import ReceiverState
 
 LOOK_SECONDS = 0.25
+EVER = 2**62
 
 
 def deliver(service: Service, tally: Tally) -> None:
@@ -40,8 +41,14 @@ def _due(service: Service) -> Iterator[Courier]:
     delivery, now = service.settings.delivery, service.clock.now()
     with service.database.read() as connection:
         waiting = outbox.due_receivers(connection, now)
-    if outbox.UNROUTED in waiting:
+        # Put off by a clock that has since been set back.
+        stranded = outbox.due_receivers(connection, EVER) - outbox.due_receivers(
+            connection, now + LONGEST_RETRY_SECONDS
+        )
+    if outbox.UNROUTED in waiting or stranded:
         with service.database.write() as connection:
+            for name in stranded:
+                outbox.hasten(connection, name)
             route(connection, delivery, now)
             waiting = outbox.due_receivers(connection, now)
     if not any(name in waiting or to.alertmanager for name, to in delivery.receivers.items()):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import get_args
 
@@ -11,9 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Connection
 
 from daemon import progress
+from daemon.cycle.alerting import SIMULATED
 from forecasting.alerts.state import Kind, Severity
+from forecasting.steps import DAY
 from forecasting.verification import THRESHOLDS
-from storage import alerts, imports, jobs, outbox, scores, sources, stations
+from storage import alerts, health, imports, jobs, outbox, scores, sources, stations
+from storage.agenda import Task
 from storage.database import Database
 
 # Metric, column, help.
@@ -65,6 +68,7 @@ class DatabaseCollector:
                 *_stations(connection),
                 *_verification(connection),
                 *_operations(connection),
+                *_backlog(connection),
                 *_delivery(connection),
             ]
 
@@ -105,7 +109,9 @@ def _operations(connection: Connection) -> Iterator[Metric]:
     yield _family("station_alert_firing", text, ["station", "kind", "severity"], named)
     totals = (([source, outcome], count) for source, outcome, count in imports.totals(connection))
     yield _family("readings_total", "Readings received, by what became of them.", ["source", "outcome"], totals)
-    states = jobs.load(connection)
+    states = [
+        replace(job, failures=job.failures + progress.unrecorded.get(job.name, 0)) for job in jobs.load(connection)
+    ]
     for name, column, text in JOBS:
         yield _family(name, text, ["job_name"], (([job.name], getattr(job, column)) for job in states))
     stalls = (([name], seconds) for name, seconds in progress.idle_seconds().items())
@@ -114,6 +120,16 @@ def _operations(connection: Connection) -> Iterator[Metric]:
     yield _family("source_up", "0 while the source is failing.", ["source"], (([s.name], not s.failing) for s in feeds))
     for name, column, text in SOURCES:
         yield _family(name, text, ["source"], (([source.name], getattr(source, column)) for source in feeds))
+
+
+def _backlog(connection: Connection) -> Iterator[Metric]:
+    real = int(time.time())
+    now = jobs.fact(connection, jobs.RAN_UNTIL) or real if jobs.fact(connection, SIMULATED) else real
+    due = dict.fromkeys(map(str, Task), 0) | health.stations_due(connection, now)
+    text = "Stations that wait for the job."
+    yield _family("stations_due", text, ["job_name"], (([task], count) for task, count in due.items()))
+    text = "Series with a reading dated more than a day from now."
+    yield _family("series_dated_ahead", text, [], [([], health.series_dated_after(connection, real + DAY))])
 
 
 def _verification(connection: Connection) -> Iterator[Metric]:
