@@ -5,16 +5,16 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from daemon.cycle.crew import local_crew
 from daemon.settings.cluster import Cluster
 from forecasting.errors import InputError
-from forecasting.workers import local_pool
 
 
 @contextmanager
 def open_pool(workers: int | None, cluster: Cluster | None) -> Iterator[Executor]:
     """A cluster is not reached until there is work, so readings and their alerts go on while it is down."""
     if cluster is None:
-        with local_pool(workers) as pool:
+        with local_crew(workers) as pool:
             yield pool
         return
     if not find_spec("distributed"):

@@ -16,6 +16,7 @@ from daemon import progress, systemd
 from daemon.clock import Clock, show
 from daemon.cycle.alerting import follow_clock
 from daemon.cycle.watching import wait_for_sources
+from daemon.executors import open_pool
 from daemon.ingest.sources import inbox, live
 from daemon.network import apply_settings
 from daemon.scheduler import Runner, scheduled
@@ -23,7 +24,6 @@ from daemon.service import Service
 from daemon.settings.model import Settings
 from daemon.standby import leading
 from forecasting.errors import InputError
-from forecasting.workers import local_pool
 from storage import jobs
 from storage.database import open_database
 
@@ -38,10 +38,12 @@ M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 @contextmanager
-def start(settings: Settings, clock: Clock, stopping: threading.Event | None = None) -> Iterator[Service]:
+def start(
+    settings: Settings, clock: Clock, stopping: threading.Event | None = None, *, stand_by: bool = False
+) -> Iterator[Service]:
     """Become the one daemon of the database. Raises Stopping if told to stop while waiting for another to go."""
     stopping = stopping or threading.Event()
-    with open_database(settings.database) as database, leading(database, stopping):
+    with open_database(settings.database) as database, leading(database, stopping, stand_by=stand_by):
         with database.write() as connection:
             ran_until, now = jobs.fact(connection, jobs.RAN_UNTIL), clock.now()
             if ran_until is not None and ran_until > now:
@@ -55,7 +57,7 @@ def start(settings: Settings, clock: Clock, stopping: threading.Event | None = N
             apply_settings(connection, settings)
             follow_clock(connection, clock)
         _share_one_heap()
-        with local_pool(settings.forecast.workers) as pool:
+        with open_pool(settings.forecast.workers, settings.cluster) as pool:
             yield Service(database, settings, clock, pool, stopping)
 
 

@@ -14,7 +14,7 @@ import pytest
 from storage.database import open_database
 
 ENGINES = ["sqlite", "postgresql"]
-PASSWORD = "hush-hush"
+PASSWORD = "tide-table"
 SETTINGS = """
 listen_addresses = '127.0.0.1'
 unix_socket_directories = ''

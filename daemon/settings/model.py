@@ -9,9 +9,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
+from daemon.settings.cluster import Cluster
 from daemon.settings.delivery import Delivery
 from daemon.settings.derived import Derived
 from daemon.settings.grading import Grading, own_terms
+from daemon.settings.retention import Retention
 from daemon.settings.section import Address, Reading, Section, Zone, checked, split_address
 from daemon.settings.sources import Sources
 from forecasting.alerts.rules import AlertRules
@@ -85,7 +87,7 @@ class ExtraParameter(Section):
 
 
 class Settings(Section):
-    database: str = Field(default="limnocast.db", min_length=1)
+    database: str = Field(default="limnocast.db", min_length=1, repr=False)  # a URL may hold a password
     listen: Address = "127.0.0.1:8470"
     token: SecretStr | None = Field(default=None, min_length=1)
     public: bool = False
@@ -94,6 +96,8 @@ class Settings(Section):
     derived: Derived = Derived()
     delivery: Delivery = Delivery()
     forecast: Forecasting = Forecasting()
+    cluster: Cluster | None = None
+    retention: Retention = Retention()
     grading: Grading = Grading()
     alerts: AlertRules = AlertRules()
     stations: dict[str, StationSettings] = {}

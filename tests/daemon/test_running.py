@@ -9,18 +9,17 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
 
-from daemon import running, scheduler, standby, systemd
+from daemon import running, scheduler, systemd
 from daemon.clock import Clock
 from daemon.reloading import Reloads
 from daemon.service import Stopping
 from daemon.settings.loading import load_settings
 from forecasting.errors import InputError
-from storage.database import Database
 
 LISTEN = 'listen = "127.0.0.1:0"\n'
 
@@ -62,7 +61,7 @@ def daemon(home):
     stopping, reloads = threading.Event(), Reloads(threading.Event(), lambda: load_settings(serving=True))
 
     def run():
-        with suppress(Stopping), running.start(reloads.read(), Clock(), stopping) as service:
+        with suppress(Stopping), running.start(reloads.read(), Clock(), stopping, stand_by=True) as service:
             running.run_until_stopped(service, reloads=reloads)
 
     thread = threading.Thread(target=run, daemon=True)
@@ -151,21 +150,17 @@ def test_bad_settings_leave_the_old_ones(home, manager):
         assert push(address, "old") == 200
 
 
+@pytest.mark.parametrize("engine", ["postgresql"])
 @pytest.mark.parametrize("takes_over", [True, False])
-def test_waiting_for_the_lock_is_ready_and_healthy_and_can_be_stopped(home, manager, monkeypatch, takes_over):
-    other = threading.Lock()
-    monkeypatch.setattr(Database, "daemon_lock", lambda _: other)
-    monkeypatch.setattr(standby, "PATIENCE_SECONDS", 0.01)
-    other.acquire()
-    with daemon(home):
-        assert "Standing by" in manager.hears("READY=1")
-        assert manager.hears("WATCHDOG=1")
-        if takes_over:
-            other.release()
-            assert manager.address()
-    assert other.locked() != takes_over
-    if not takes_over:
-        other.release()
+def test_waiting_for_the_lock_is_ready_and_healthy_and_can_be_stopped(home, manager, takes_over):
+    with ExitStack() as other:
+        other.enter_context(home.service("2024-01-01"))
+        with daemon(home):
+            assert "Standing by" in manager.hears("READY=1")
+            assert manager.hears("WATCHDOG=1")
+            if takes_over:
+                other.close()
+                assert manager.address()
 
 
 def test_the_command_reloads_on_sighup_and_logs_priorities_to_the_journal(home, manager):

@@ -60,7 +60,8 @@ def test_exports_and_views_give_the_same_rows(home):
     assert invoke("run", "--once", "--as-of", "2024-01-20T08:00Z").exit_code == 0
     for what, view in (("forecasts", "forecast_rows"), ("grades", "grade_forecast_rows")):
         rows = exported(what)
-        stored = home.rows(f"SELECT {', '.join(f'[{name}]' for name in rows)} FROM {view}")
+        names = ", ".join(f'"{name}"' for name in rows)
+        stored = home.rows(f"SELECT {names} FROM {view}")
         expected = pd.DataFrame(sorted(stored), columns=rows.columns)
         pd.testing.assert_frame_equal(rows.sort_values(list(rows), ignore_index=True), expected)
     assert set(exported("forecasts", "--live")["origin"]) == {"2024-01-20T00:00:00Z"}

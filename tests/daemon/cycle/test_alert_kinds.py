@@ -1,8 +1,6 @@
 """Each kind of alert, from stored readings to the record of what was told."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -37,9 +35,8 @@ def live(home, values, end, every="h", **names):
 
 
 def alter(home, *statements):
-    with closing(sqlite3.connect(home.settings.database)) as connection, connection:
-        for statement in (*statements, "UPDATE agenda SET due_at = 0 WHERE task = 'observe'"):
-            connection.execute(statement)
+    for statement in (*statements, "UPDATE agenda SET due_at = 0 WHERE task = 'observe'"):
+        home.rows(statement)
 
 
 def test_a_station_is_silent_after_three_missed_steps_whatever_its_weather_and_laboratory_do(home):
@@ -144,7 +141,7 @@ def test_sensors_that_stop_while_their_station_goes_on_are_one_alert_that_stays_
         ("DELETE FROM readings WHERE value > 1", "withdrawn"),
         ("UPDATE readings SET flag = 'invalid' WHERE value > 1", "withdrawn"),
         ("UPDATE readings SET value = 0.18 WHERE value > 1", "withdrawn"),
-        ("UPDATE stations SET retired = 1", "retired"),
+        ("UPDATE stations SET retired = true", "retired"),
     ],
 )
 def test_an_alert_ends_when_its_readings_or_its_station_go(home, statement, event):

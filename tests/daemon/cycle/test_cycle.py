@@ -52,7 +52,7 @@ def test_a_step_is_scored_once_and_a_later_revision_changes_nothing(home):
         "forecast_skill",
     ]
     assert [home.metric(name, **labels)[0] for name in names] == pytest.approx([1, 0.2, 0.2, -0.2, 0], abs=1e-6)
-    assert home.column("SELECT DISTINCT date(day * 86400, 'unixepoch') FROM scores") == ["2024-01-21"]
+    assert home.column("SELECT DISTINCT day FROM scores") == [np.datetime64("2024-01-21").astype(int)]
 
 
 def test_hindcasts_come_a_few_each_pass_marked_and_scored_and_never_alert(home, monkeypatch):
@@ -143,7 +143,7 @@ def test_a_series_from_a_second_file_does_not_wait_for_the_next_origin(home):
         home.ingest(table)
         home.run("2024-01-20")
     query = "SELECT parameter, count(*) FROM forecast_rows WHERE model = 'ensemble' GROUP BY 1"
-    assert home.rows(query) == [("ammonia_nitrogen", 14), ("ph", 14)]
+    assert sorted(home.rows(query)) == [("ammonia_nitrogen", 14), ("ph", 14)]
 
 
 def test_a_change_of_step_is_recorded(home):

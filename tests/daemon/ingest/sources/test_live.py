@@ -28,7 +28,8 @@ def test_the_daemon_listens_beside_a_failing_source_and_frees_its_port(home, sou
     data = (("DataTime", "20240601080000"), ("w01009-Rtd", "6.8"))
 
     def station(_address):
-        until(lambda: home.column("SELECT failing FROM sources WHERE last_success OR failures ORDER BY name") == [1, 0])
+        tried = "SELECT failing FROM sources WHERE last_success > 0 OR failures > 0 ORDER BY name"
+        until(lambda: home.column(tried) == [1, 0])
         with socket.create_connection(("127.0.0.1", port), 20) as connection:
             connection.sendall(encode(Frame({"CN": "2011", "PW": "123456", "MN": "A1", "Flag": "5"}, data)))
             assert b"CN=9014" in connection.recv(999)
