@@ -12,7 +12,17 @@ from daemon.ingest.formats.notes import OTHERS
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain
 
 NOT_NEEDED = "not needed"
-_ABOUT_A_WHOLE_ROW = {"station", "channel", "datetime", *TIME_PARTS, "zone", "american_zone", "flag", "qualifier"}
+_ABOUT_A_WHOLE_ROW = {
+    "station",
+    "channel",
+    "datetime",
+    *TIME_PARTS,
+    "zone",
+    "american_zone",
+    "flag",
+    "qualifier",
+    "activity",
+}
 _ABOUT_A_SAMPLE = ("speciation", "fraction", "activity", "medium", "statistic")
 _SAMPLES = WORDS["samples"]
 
@@ -112,7 +122,9 @@ def row_measures(
     for name, speciation, fraction, activity, medium, statistic, general, *spellings in rows:
         unit = next(filter(None, spellings), column.unit)
         measure = names.measure(name or column.name, f"{unit} {speciation}")
-        noted = column.noted_units.get(measure.parameter.name, column.noted_units.get(OTHERS, ()))
+        # "All in µg/L" speaks of what a laboratory analyses, not of oxygen.
+        others = column.noted_units.get(OTHERS, ()) if measure.parameter.skewed else ()
+        noted = column.noted_units.get(measure.parameter.name, others)
         if general or noted:
             measure = names.measure(name or column.name, f"{unit} {speciation}", [general] if general else noted)
         refusal = measure.refusal or _unsuitable(measure.parameter.name, fraction, activity, medium, statistic)

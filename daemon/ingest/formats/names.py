@@ -84,6 +84,8 @@ class Names:
         parameter = match.parameter
         if (code := _USGS_CODE.fullmatch(name)) and code[2] and code[2] not in WORDS["samples"]["statistics"]:
             return Measure(refusal="a statistic other than the mean")
+        if not self._chosen and _is_other_form(parameter, match.unit):
+            return Measure(refusal=f"another form than {parameter.name}")
         ion = _SPECIATION.search(plain(f"{match.unit} {unit}"))
         share = WORDS["speciation"].get((ion[1] or ion[2]).upper(), 1.0) if ion else 1.0
         apart = self._bare_unit(unit, parameter)
@@ -136,6 +138,15 @@ class Names:
         text = _AT_25_DEGREES.sub("", _SPECIATION.sub("", plain(text[:LONGEST_NAME])))
         pieces = [piece for piece in re.split(r"[()\[\]{},:]", text) if not idle(piece)]
         return " ".join(word for word in " ".join(pieces).replace("_", " ").split() if not idle(word)).strip("/ ")
+
+
+def _is_other_form(parameter: Parameter, rest: str) -> bool:
+    """Whether the words after a name, as in "Phosphorus, dissolved", make it another quantity."""
+    samples = WORDS["samples"]
+    forms = samples["other_forms"] + (
+        samples["filtered"] if parameter.name in samples["whole_sample_parameters"] else []
+    )
+    return any(key(word) in forms for word in re.split(r"[\s,()\[\]]+", rest))
 
 
 def _splits(text: str) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """A laboratory's certificate: a row for each parameter and a column for each sample. It is read as a long table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -22,7 +22,7 @@ from daemon.ingest.formats.notes import noted_units
 from daemon.ingest.formats.tables import Table
 from daemon.ingest.formats.units import is_surely_unit
 from daemon.ingest.formats.values import Kind, parse_value
-from daemon.ingest.formats.vocabulary import LABELS, key
+from daemon.ingest.formats.vocabulary import LABELS, WORDS, key
 from forecasting.errors import InputError
 
 _LONG = ("station", "date", "time", "parameter", "value", "unit", "limit")
@@ -48,57 +48,76 @@ def _names_its_time(header: Header, names: Names) -> bool:
     return any(role_of(header.names[column], names) for column in times)
 
 
+def _role(cell: str, names: Names) -> str:
+    return (role_of(cell, names) or ("",))[0]
+
+
 def _find_turned(rows: Sequence[Row], names: Names) -> Turned | None:
     top = rows[:_TOP_ROWS]
     listed = [[at for at, row in enumerate(top) if names.recognises(cell_at(row, c))] for c in range(_LABEL_COLUMNS)]
     named = max(range(_LABEL_COLUMNS), key=lambda column: len(listed[column]))
     first = min(listed[named], default=0)
+    above = rows[:first]
     # A logger's preamble may have both dates and parameters, but then dated rows follow.
     if len(listed[named]) <= max(1, sum(any(map(is_date, row)) for row in top[first:])):
         return None
-    dates = {at: [c for c in range(named + 1, len(row)) if is_date(row[c])] for at, row in enumerate(rows[: first + 1])}
-    if dates.pop(first, None) or not any(dates.values()):
+    if not (dates := _dates(above, named, names)):
         return None
-    dated = max(dates, key=lambda at: (len(dates[at]), of_sampling(" ".join(rows[at][: min(dates[at], default=0)]))))
-    columns, start = dates[dated], dates[dated][0]
-
-    def role(cell: str) -> str:
-        return (role_of(cell, names) or ("",))[0]
-
-    labelled = {role(cell): at for at in reversed(range(first)) if at != dated for cell in rows[at][:start]}
-    roles = {role(cell): column for row in rows[:first] for column, cell in enumerate(row[:start]) if column > named}
+    width = max(map(len, rows))
+    spare = [column for column in range(named + 1, width) if column not in dates]
+    roles = {_role(cell_at(row, column), names): column for row in above for column in spare}
     beside = {name: roles[name] for name in ("unit", "limit") if name in roles} | {"parameter": named}
-    for column in range(named + 1, start):
+    for column in spare:
         if any(is_surely_unit(cell_at(row, column)) for row in rows[first:]):
             beside.setdefault("unit", column)
-    # A label with one value beside it, such as "Site, Weir", is about every sample.
-    per_sample = {
-        name: rows[at]
-        for name, at in labelled.items()
-        if name in ("station", "time") and all(cell_at(rows[at], column) for column in columns)
-    }
-    if any(map(is_date, per_sample.get("time", ()))):
-        del per_sample["time"]
-    stations, times = per_sample.get("station", ()), per_sample.get("time", ())
-    samples = tuple((c, cell_at(stations, c), rows[dated][c], cell_at(times, c)) for c in columns)
-    body = max([dated, *(labelled[name] for name in per_sample)]) + 1
-    width = max(map(len, rows))
-    others = sorted(set(range(named + 1, width)) - {*columns, *beside.values()})
+    stations, times = (_across(above, role, dates, names) for role in ("station", "time"))
+    samples = tuple((at, stations.get(at, ""), date, times.get(at, "")) for at, date in dates.items())
+
     # Numbers with no date above them are a sample that would be lost, unless they are limits or the like.
     undated = any(
         any(parse_value(cell_at(row, column)).kind == Kind.NUMBER for row in rows[first:])
-        and not any(key(cell_at(row, column)) in LABELS["summary"] for row in rows[:first])
-        for column in others
+        and not any(key(cell_at(row, column)) in LABELS["summary"] for row in above)
+        for column in set(spare) - set(beside.values())
     )
     if undated or len({sample[1:] for sample in samples}) < len(samples):
         raise InputError(
-            f"row {dated + 1}: the samples run across the columns. Give each column of numbers its own date, "
+            "the samples run across the columns. Give each column of numbers its own date, "
             'and its station in a row that starts with "Station".'
         )
-    station = stated(rows[:first]) if not stations else ""
-    units = noted_units([row for row in rows if sum(map(bool, row)) == 1 or row in rows[:body]], names)
-    blank = [""] * width
-    return Turned(blank, blank, body, (PARAMETERS, width), beside, station, noted_units=units, samples=samples)
+    again = next((at for at in range(first, len(rows)) if any(map(_has_date, rows[at]))), len(rows))
+    if any(names.recognises(cell_at(row, named)) for row in rows[again + 1 :]):
+        raise InputError(f"row {again + 1}: a second table starts here, with other dates. Split the file.")
+    # Rows of parameters that the catalogue lacks may come before the first that it has.
+    labels = (at for at, row in enumerate(above) if any(_role(cell, names) or _has_date(cell) for cell in row))
+    body, blank = max(labels) + 1, [""] * width
+    units = noted_units([*above, *(row for row in rows[first:] if sum(map(bool, row)) == 1)], names)
+    return Turned(blank, blank, body, (PARAMETERS, width), beside, stated(above), noted_units=units, samples=samples)
+
+
+def _has_date(cell: str) -> bool:
+    return is_date(cell) or is_date(cell.replace("：", ":").partition(":")[2].strip())
+
+
+def _dates(above: Sequence[Row], named: int, names: Names) -> dict[int, str]:
+    """By column: from the row that has most dates or, for a lone column of results, from wherever it is stated."""
+    rows = [({at: cell for at, cell in enumerate(row) if at > named and is_date(cell)}, row) for row in above]
+    dates, _ = max(rows, key=lambda pair: (len(pair[0]), of_sampling(" ".join(pair[1]))), default=({}, ()))
+    results = {at for row in above for at, cell in enumerate(row) if at > named and _role(cell, names) == "value"}
+    if len(dates) > 1 or len(results) != 1:
+        return dates
+    labels = (name for role in ("date", "datetime", "time") for name in WORDS["roles"][role])
+    found = (stated(above, frozenset([key(label)])) for label in sorted(labels, key=lambda one: not of_sampling(one)))
+    date = next(filter(is_date, found), "") or "".join(dates.values())
+    return dict.fromkeys(results, date) if date else {}
+
+
+def _across(above: Sequence[Row], role: str, columns: Collection[int], names: Names) -> dict[int, str]:
+    """What the row with this label says of each sample. A cell holds until the next, as a merged one does."""
+    for row in above:
+        label = next((at for at, cell in enumerate(row[: min(columns)]) if _role(cell, names) == role), None)
+        if label is not None and any(cell_at(row, at) for at in columns) and not any(map(is_date, row)):
+            return {at: next(filter(None, reversed(row[label + 1 : at + 1])), "") for at in columns}
+    return {}
 
 
 def upright(table: Table) -> Table:

@@ -24,6 +24,7 @@ from forecasting.errors import InputError
         "监测结果,,单位：μg/L（锌除外）\n采样日期,铅,锌\n2024-01-31,5,0.02",
         "采样日期,铅,锌\n2024-01-31,5,0.02\n注：铅、汞单位为μg/L，其余为mg/L,,",
         "单位：除锌外均为μg/L\n采样日期,铅,锌\n2024-01-31,5,0.02",
+        "Lead survey (units: µg/L)\nDate,Lead,Zinc\n2024-01-31,5,20",
         "Sampled by Unit 4 from a 5 mg/L standard\nDate,Lead (ug/L),Zinc\n2024-01-31,5,0.02",
     ],
 )
@@ -32,7 +33,12 @@ def test_a_unit_counts_wherever_it_stands(fields, table):
 
 
 def test_a_noted_unit_leaves_alone_what_cannot_be_in_it(fields):
-    assert fields("Units: µg/L\nDate,pH,Temp,Lead\n2024-01-31,7,12,5\n") == [7, 12, 0.005]
+    assert fields("Units: µg/L\nDate,pH,Temp,DO,Lead\n2024-01-31,7,12,8,5\n") == [7, 12, 8, 0.005]
+
+
+@pytest.mark.parametrize("note", ["Metals in µg/L", "单位：重金属μg/L，其余mg/L"])
+def test_a_note_about_metals_is_about_no_others(fields, note):
+    assert fields(f"{note}\nDate,Lead,Nitrate\n2024-01-31,5,2\n") == [0.005, 2]
 
 
 def test_a_note_with_two_units_for_the_same_columns_refuses_them(batch):
@@ -140,3 +146,48 @@ def test_a_preamble_of_calibrations_is_no_certificate(fields):
     preamble = "Calibrated,2023-12-01\npH,7.01\nConductivity,1413\n"
     assert fields(preamble + "time,DO\n2024-01-01,8\n2024-01-02,9\n") == [8, 9]
     assert fields(preamble + "time,DO\n2024-01-01,8\n") == [8]
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "水质检测报告\n采样点位：东桥\n检测日期：2024年6月5日\n采样日期：2024年6月1日",
+        "采样点位,东桥,\n采样日期,2024-06-01,",
+        "采样点位,东桥,\n采样日期,,2024-06-01",
+    ],
+)
+def test_a_certificate_of_one_sample_states_its_date_above(batch, fields, above):
+    text = f"{above}\n检测项目,单位,检测结果\n氨氮,mg/L,0.5\n铅,μg/L,3\n"
+    assert fields(text, "station time value", station=None) == [
+        ("东桥", "2024-06-01 00:00", 0.5),
+        ("东桥", "2024-06-01 00:00", 0.003),
+    ]
+    assert batch(text).report.rejected == 0
+
+
+def test_a_certificates_units_may_follow_its_results(fields):
+    text = "Date sampled: 2024-06-01\nAnalyte,Result,Units,LOD\nLead,ND,µg/L,2\nZinc,20,µg/L,1\n"
+    assert fields(text, "censored value") == [("<", 0.002), ("", 0.02)]
+
+
+def test_a_station_merged_over_several_samples_is_each_ones(fields):
+    text = "Site,Weir,,Ford,\nDate,2024-06-01,2024-06-02,2024-06-01,2024-06-02\npH,6,7,8,9\nDO,,,,\n"
+    assert fields(text, "station value") == [("Weir", 6), ("Weir", 7), ("Ford", 8), ("Ford", 9)]
+
+
+def test_a_second_certificate_is_not_read_under_the_first_ones_dates(batch):
+    with pytest.raises(InputError, match="row 4: a second table"):
+        batch("Date,2024-06-01\npH,7\nDO,8\nDate,2024-07-01\npH,6\nDO,3\n")
+
+
+def test_another_form_of_a_nutrient_is_not_its_total(fields):
+    names = ["Nitrogen, total", "Nitrogen, ammonia", "Nitrogen, Kjeldahl", "Phosphorus (dissolved)"]
+    rows = "".join(f'2024-06-01,"{name}",{value},mg/L\n' for value, name in enumerate(names, 1))
+    assert fields(f"Date,Analyte,Result,Unit\n{rows}", "parameter value") == [
+        ("total_nitrogen", 1),
+        ("ammonia_nitrogen", 2),
+    ]
+
+
+def test_a_field_blank_does_not_replace_its_sample(fields):
+    assert fields("Date,Sample type,Lead,Zinc\n2024-06-01,Grab,0.5,2\n2024-06-01,Field blank,0,0\n") == [0.5, 2]
