@@ -25,9 +25,27 @@ from tests.postgres import ENGINES, location, postgres  # noqa: F401
 
 # These reach queries in ways that no other test does, and run on both databases. So do all the others if
 # LIMNOCAST_TEST_POSTGRES is "all". Each entry is part of a test's id.
-ON_BOTH = ()
-# These are about the database's file.
-SQLITE_ONLY = ()
+ON_BOTH = (
+    "test_intake.py",
+    "test_editing.py",
+    "test_corrections.py",
+    "test_alert_commands.py",
+    "test_api.py::test_pages_joined",
+    "test_page.py::test_every_page_fits",
+    "test_exports_and_views",
+    "test_a_step_is_scored_once",
+    "test_a_dead_receiver_is_retried",
+    "test_estimates_fill_the_unmeasured",
+    "test_push.py",
+)
+# These use the database as a file.
+SQLITE_ONLY = (
+    "test_check_and_backup.py",
+    "test_transfer.py",
+    "test_looking_and_rehearsing_make_no_database",
+    "test_a_grade_that_lacks_a_parameter_says_so",
+    "test_the_demo_",
+)
 
 
 def pytest_generate_tests(metafunc):
