@@ -12,6 +12,7 @@ from forecasting.models.problem import Arrays, CannotFitError, Problem
 from forecasting.steps import YEAR
 
 FEWEST_ROWS = 150
+LONG_HORIZON = 32  # beyond it rows overlap more and weigh more in memory, so fewer are drawn
 MOST_PARAMETERS = 16
 TIME_OF_YEAR = 4  # the first features
 
@@ -21,7 +22,7 @@ def draw(problems: Sequence[Problem], most: int) -> list[tuple[Problem, Ints]]:
     random, total = np.random.default_rng(0), sum(len(problem.rows) for problem in problems)
     if total < FEWEST_ROWS:
         return []
-    share = min(1, most / total)
+    share = min(1, most * min(1, LONG_HORIZON / problems[0].design.leads) / total)
     return [
         (problem, np.sort(random.permutation(problem.rows)[: int(np.ceil(share * len(problem.rows)))]))
         for problem in problems
