@@ -32,7 +32,8 @@ def review_time(open_alerts: Iterable[Alert], rules: AlertRules, now: datetime) 
     """Repeats urgent alerts that nobody acknowledged, sends what was held back, and ends forecasts that ran out."""
     changes = []
     for alert in open_alerts:
-        waited = alert.notified_at is not None and now - alert.notified_at >= timedelta(hours=rules.repeat_hours)
+        # In either direction, or a clock that was set back would hold the repeats until it had caught up.
+        waited = alert.notified_at is not None and abs(now - alert.notified_at) >= timedelta(hours=rules.repeat_hours)
         overdue = waited and rules.repeat_hours > 0 and alert.severity == "urgent"
         if alert.expires_at and now >= alert.expires_at:
             changes.append(close(alert, "expired", now))

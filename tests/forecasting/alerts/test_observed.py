@@ -173,6 +173,13 @@ def test_an_urgent_alert_is_repeated_until_it_is_acknowledged():
     assert watch.apply([dismiss(watch.alerts[0], "Li", "sensor removed", hour(100))]) == ["dismissed"]
 
 
+def test_repeats_go_on_after_the_clock_is_set_back():
+    watch = Watch()
+    watch.run(cod=[35])
+    events = [watch.apply(review_time(watch.alerts, watch.rules, hour(at))) for at in (-50, -49, -46)]
+    assert events == [["repeated"], [], ["repeated"]]
+
+
 def test_what_falls_due_while_silenced_is_sent_afterwards():
     watch = Watch()
     watch.run(cod=[25])
