@@ -15,6 +15,7 @@ from daemon.cycle.flagging import flag
 from daemon.cycle.hindcasting import hindcast
 from daemon.cycle.live import forecast
 from daemon.cycle.observing import observe
+from daemon.cycle.pruning import prune
 from daemon.cycle.scoring import score
 from daemon.cycle.watching import watch
 from daemon.delivery.sending import deliver
@@ -32,10 +33,18 @@ JOBS: dict[str, Callable[[Service, Tally], None]] = {
     "forecast": forecast,
     "hindcast": hindcast,
     "score": score,
+    "prune": prune,
     "watch": watch,
     "deliver": deliver,
 }
-LANES = (("inbox", "observe", "watch"), ("derive",), ("flag",), ("forecast", "hindcast", "score"), ("deliver",))
+LANES = (
+    ("inbox", "observe", "watch"),
+    ("derive",),
+    ("flag",),
+    ("prune",),
+    ("forecast", "hindcast", "score"),
+    ("deliver",),
+)
 TICK_SECONDS = 0.5
 # An idle job says that it is alive this often, and a failing one is tried again this often.
 HEARTBEAT_SECONDS = 15
