@@ -1,0 +1,112 @@
+"""A station that reports every hour to a daemon with a webhook, and the guarantees that must outlast any fault."""
+
+import json
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+from daemon import running, scheduler
+from daemon.clock import Clock, moment
+from daemon.ingest.intake import Arrival, take
+from daemon.scheduler import Runner
+from daemon.web.metrics import DatabaseCollector
+from forecasting.settings import MODELS
+from storage.forecasts import LEAD_BYTES
+from tests.daemon.delivery.conftest import hook  # noqa: F401
+
+HOUR, HORIZON, CLEAN, SPILL = 3600, 4, 0.2, 9.0
+
+
+class WallClock(Clock):
+    """Counts as real, and shows what it is set to."""
+
+    simulated = False
+
+    def set(self, seconds):
+        object.__setattr__(self, "as_of", moment(seconds))
+
+
+class Night:
+    """Hours count from the last reading of the history. Only `set_clock` is a jump that the daemon can see."""
+
+    clean, spill = CLEAN, SPILL
+
+    def __init__(self, home, receiver, stack):
+        self.home, self.hook, self.stack, self.acknowledged = home, receiver, stack, {}
+
+    def begin(self, start="2024-06-01T00:00Z", zone="UTC", stations=("Weir",)):
+        self.start, self.stations = int(pd.Timestamp(start).timestamp()), stations
+        self.home.configure(
+            forecast=f"hindcasts = 0\nwindow = 24\nhorizon = {HORIZON}\nworkers = 2",
+            rest=f'[stations.Weir]\nzone = "{zone}"\n[delivery.receivers.duty]\n{self.hook.settings}',
+        )
+        self.switch_on(0)
+        self.report(*range(-30, 1))
+        assert self.run()
+        return self
+
+    def switch_on(self, hour):
+        self.stack.close()
+        self.clock = WallClock(moment(self.start + hour * HOUR + 60), 0)
+        self.service = self.stack.enter_context(running.start(self.home.settings, self.clock))
+        self.runner = Runner(self.service)
+
+    def set_clock(self, hour):
+        self.clock.set(self.start + round(hour * HOUR) + 60)
+
+    def wait_until(self, hour):
+        self.set_clock(hour)
+        self.runner._clock_offset = self.clock.now() - scheduler.time.monotonic()
+
+    def report(self, *hours, value=CLEAN):
+        sent = {(s, self.start + h * HOUR): value + h % 7 / 64 for s in self.stations for h in hours}
+        rows = [f"{station},{moment(time).isoformat()},{each!r}" for (station, time), each in sent.items()]
+        arrival = Arrival("\n".join(["station,time,ammonia_nitrogen", *rows]).encode(), "post", "http")
+        take(self.service.database, self.service.settings, arrival, self.clock.now())
+        self.acknowledged |= sent
+
+    def run(self, *jobs):
+        self.runner._quiet_until.clear()  # as if the pause after a failure were over
+        return self.runner.run(jobs or tuple(scheduler.JOBS))
+
+    def hour(self, hour, value=CLEAN):
+        self.wait_until(hour)
+        self.report(hour, value=value)
+        return self.run()
+
+    def origins(self, station="Weir"):
+        query = f"SELECT origin_time FROM runs JOIN stations ON stations.id = station_id WHERE name = '{station}'"
+        return sorted((time - self.start) / HOUR for time in self.home.column(query))
+
+    def metric(self, name, **labels):
+        samples = [sample for family in DatabaseCollector(self.service.database).collect() for sample in family.samples]
+        return sum(s.value for s in samples if s.name == f"limnocast_{name}" and labels.items() <= s.labels.items())
+
+    def assert_sound(self, spills):
+        """No acknowledged reading lost, no half-written forecast, and each spill recorded once and told."""
+        rows = self.home.rows
+        stored = rows(
+            "SELECT name, time, value FROM readings JOIN series ON series.id = series_id "
+            "JOIN stations ON stations.id = station_id"
+        )
+        assert {(station, time): value for station, time, value in stored} == pytest.approx(self.acknowledged)
+
+        sizes = rows("SELECT sum(length(quantiles)) FROM runs LEFT JOIN forecasts ON run_id = runs.id GROUP BY runs.id")
+        assert set(sizes) == {(len(MODELS) * HORIZON * LEAD_BYTES,)}
+        graded = rows("SELECT station_id, origin FROM grade_forecasts")
+        assert sorted(rows("SELECT station_id, origin FROM runs")) == sorted(graded)
+
+        observed = self.home.column("SELECT id FROM alerts WHERE kind = 'observed'")
+        heard = [json.loads(body)["data"] for _, body in self.hook.taken]
+        heard = sorted((data["id"], data["revision"]) for data in heard)
+        assert len(observed) == spills
+        assert set(observed) <= {alert for alert, _ in heard}
+        assert heard == sorted(rows("SELECT alert_id, revision FROM alert_events WHERE notify"))
+        assert not rows("SELECT id FROM outbox")
+
+
+@pytest.fixture
+def night(home, hook):  # noqa: F811
+    with ExitStack() as stack:
+        yield Night(home, hook(), stack)

@@ -1,0 +1,132 @@
+import pandas as pd
+import pytest
+
+from daemon.cycle import live
+from daemon.cycle.watching import wait_for_sources
+
+YEAR = 365 * 24
+
+
+def test_a_clock_set_a_year_forward_and_back_again_costs_nothing_for_good(night):
+    night.begin()
+    night.hook.answer = lambda _body: 503
+    night.hour(1, night.spill)
+    night.set_clock(YEAR)
+    night.run()  # the message fails again, and is put off until next year
+    assert night.metric("job_failures_total", job_name="watch") == 1
+
+    night.hook.answer = lambda _body: 200
+    night.set_clock(2)
+    night.report(2, value=night.spill)
+    night.run()
+    assert night.metric("job_failures_total", job_name="watch") == 2
+    assert night.origins() == [0, 1, 2]
+    night.assert_sound(spills=1)
+
+
+def test_a_message_put_off_by_a_wrong_clock_is_sent_without_waiting_for_another(night):
+    night.begin()
+    night.hook.answer = lambda _body: 503
+    night.hour(1, night.spill)
+    night.set_clock(YEAR)
+    night.run("deliver")
+    night.hook.answer = lambda _body: 200
+    night.set_clock(1)
+    night.run("deliver")
+    night.assert_sound(spills=1)
+
+
+def test_forecasts_go_on_after_logger_and_machine_shared_a_wrong_clock(night):
+    night.begin()
+    night.set_clock(YEAR)
+    night.report(YEAR)
+    night.run()
+    night.set_clock(1)
+    night.report(1, value=night.spill)
+    night.run()
+    assert night.origins() == [0, 1, YEAR]
+    assert night.metric("job_failures_total", job_name="watch") == 2
+    night.assert_sound(spills=1)
+
+
+@pytest.mark.parametrize("back_to", [-2, -20, -50 * YEAR])
+def test_a_spill_that_arrives_while_the_clock_is_behind_alerts_once_it_is_right(night, back_to):
+    night.begin()
+    night.set_clock(back_to)
+    night.report(1, value=night.spill)
+    night.run()
+    assert night.metric("job_failures_total", job_name="watch") == 1
+    night.set_clock(1)
+    night.run()
+    assert night.origins()[-2:] == [0, 1]
+    night.assert_sound(spills=1)
+
+
+def test_silence_is_noticed_by_a_daemon_that_started_under_a_clock_far_ahead(night):
+    night.begin()
+    night.set_clock(YEAR)
+    wait_for_sources(night.service)
+    night.set_clock(9)
+    night.run()
+    assert night.metric("alerts_firing", kind="silent") == 1
+    night.assert_sound(spills=0)
+
+
+@pytest.mark.parametrize("start", ["2024-03-30T23:00Z", "2024-10-26T23:00Z"])
+def test_a_change_to_or_from_summer_time_neither_skips_nor_repeats_an_hour(night, start):
+    night.begin(start, "Europe/Berlin")
+    assert all(night.hour(hour, night.spill if hour == 2 else night.clean) for hour in (1, 2, 3, 4))
+    assert night.origins() == [0, 1, 2, 3, 4]
+    assert night.metric("job_failures_total") == night.metric("alerts_firing", kind="silent") == 0
+    night.assert_sound(spills=1)
+
+
+def test_after_a_week_down_only_the_newest_origin_is_issued_and_the_old_one_is_scored(night):
+    night.begin()
+    night.switch_on(168)
+    wait_for_sources(night.service)
+    assert night.metric("last_reading_timestamp_seconds") == night.start
+    assert night.metric("stations_due", job_name="forecast") == 1
+    night.run()
+
+    night.report(*range(1, 160))
+    night.report(*range(160, 169), value=night.spill)
+    assert night.run()
+    assert night.origins() == [0, 168]
+    assert night.metric("forecasts_scored_total", model="ensemble") == 4
+    assert ("Weir", "opened") in night.hook.heard()
+    assert not night.home.rows("SELECT id FROM alerts WHERE kind = 'silent'")
+    night.assert_sound(spills=1)
+
+
+def test_a_reading_dated_2099_is_kept_and_counted_and_moves_nothing(night):
+    night.begin()
+    night.report((int(pd.Timestamp("2099-01-01", tz="UTC").timestamp()) - night.start) // 3600, value=night.spill)
+    assert night.hour(1)
+    assert night.metric("series_dated_ahead") == 1
+    assert night.metric("last_reading_timestamp_seconds") == night.start + 3600
+    night.assert_sound(spills=0)
+    assert night.hour(2, night.spill)
+    assert night.origins() == [0, 1, 2]
+    night.assert_sound(spills=1)
+
+
+def test_a_cycle_longer_than_its_interval_holds_up_no_alert_and_skips_to_the_newest_origin(night, monkeypatch):
+    night.begin()
+    gather = live.gather
+
+    def slowly(*arguments):
+        monkeypatch.setattr(live, "gather", gather)
+        for hour in (2, 3):
+            night.wait_until(hour)
+            night.report(hour, value=night.spill)
+            night.run("observe", "deliver")
+        assert night.hook.heard() == [("Weir", "opened")]
+        return gather(*arguments)
+
+    monkeypatch.setattr(live, "gather", slowly)
+    assert night.hour(1)
+    assert night.metric("stations_due", job_name="forecast") == 1
+    assert night.run()
+    assert night.origins() == [0, 1, 3]
+    night.assert_sound(spills=1)
