@@ -38,7 +38,9 @@ VALIDATION_ORIGINS = 32  # for each series, and more when they are few
 def tune(history: History, cutoff: int, settings: ForecastSettings) -> Tuned:
     """Learn from the window that ends at the cutoff. Nothing later is seen."""
     arrays: dict[str, Floats] = {}
-    for name, designs in _sample(history, cutoff, settings).items():
+    families = _sample(history, cutoff, settings)
+    while families:
+        name, designs = families.popitem()  # so that one family's features are freed before the next's are made
         if any(settings.wants(design.track.series.key.parameter) for design in designs):
             for part, learnt in _tune_family(designs, settings).items():
                 arrays |= {f"{name}/{part}/{key}": array for key, array in learnt.items()}

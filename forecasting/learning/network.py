@@ -66,7 +66,7 @@ def train(start: Weights, examples: Examples, levels: Floats, steps: int, seed: 
     gradient, momentum, power = np.zeros((3, len(flat)), np.float32)
     weights, gradients = _views(flat, start), _views(gradient, start)
     known = np.isfinite(examples.targets)
-    targets, counts = np.where(known, examples.targets, 0), known * examples.importance[:, None]
+    targets, counts = examples.targets, known * examples.importance[:, None]
     # Drawing fresh noise for each batch would cost more than the step itself.
     loudness = INPUT_NOISE * min(3.0, max(1.0, AMPLE_ROWS / len(targets)) ** 0.4)
     noise = loudness * random.standard_normal((NOISE_ROWS, examples.inputs.shape[1]), np.float32)
