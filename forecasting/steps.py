@@ -82,9 +82,14 @@ def parse_step(name: str) -> Step:
 
 
 def usual_interval(times: pd.DatetimeIndex) -> timedelta | None:
-    """The median time between a series' last RECENT_READINGS readings; None with fewer than two."""
+    """The median time between a series' last RECENT_READINGS readings, or visits; None with fewer than two."""
     seconds = np.unique(times.as_unit("s").to_numpy("datetime64[s]").astype(np.int64))[-RECENT_READINGS:]
-    return timedelta(seconds=float(np.median(np.diff(seconds)))) if len(seconds) > 1 else None
+    gaps = np.diff(seconds)
+    # Two to four bottles on each visit say nothing of how often the visits come.
+    between_visits = gaps[gaps >= 5 * DAY]
+    if len(between_visits) >= max(2, np.sum(gaps < DAY) / 4):
+        gaps = gaps[gaps >= DAY]
+    return timedelta(seconds=float(np.median(gaps))) if len(gaps) else None
 
 
 def infer_step(times: pd.DatetimeIndex) -> Step | None:

@@ -44,3 +44,16 @@ def test_tuning_comes_more_often_while_the_history_is_short():
 
     assert len(tunings(range(10, 110))) > 5
     assert tunings(range(3000, 3100)) == {2560, 3072}
+
+
+@pytest.mark.parametrize("bottles", [2, 3, 4])
+def test_several_bottles_on_each_visit_leave_the_step_that_of_the_visits(bottles):
+    visits = pd.date_range("2020", periods=9, freq="2MS", tz=UTC)
+    times = [visit + pd.Timedelta(hours=hour) for visit in visits for hour in range(bottles)]
+    assert infer_step(pd.DatetimeIndex(times)).name == "2mo"
+
+
+def test_two_outages_leave_a_sondes_step_alone():
+    days = ("2020-01-01", "2020-01-10", "2020-01-20")
+    times = [time for day in days for time in pd.date_range(day, periods=8, freq="h", tz=UTC)]
+    assert infer_step(pd.DatetimeIndex(times)).name == "1h"
