@@ -1,7 +1,9 @@
 """ε-SVR on a weighted sum of kernels. It learns the change over one step, and feeds on its own forecasts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,25 +45,32 @@ def forecast(problem: Problem, arrays: Arrays) -> Floats:
 
 
 def tune(problems: Sequence[Problem], earlier: Arrays) -> Arrays:
-    """Search the kernel weights for the least error at all leads, on a few series' held-out steps."""
+    """Search the kernel weights on a few series' held-out steps, and keep them if other series bear them out."""
     if earlier:
         return earlier
     held_out = [problem for problem in problems if len(problem.origins) and len(problem.rows) >= 5 * FEWEST_ROWS]
+    searched = _cases(held_out[:SEARCH_SERIES])
+    if not searched:
+        return {"genes": _EQUAL}
+    genes = evolve(partial(_loss, searched), _EQUAL, POPULATION, GENERATIONS)
+    others = _cases(held_out[SEARCH_SERIES : 3 * SEARCH_SERIES]) or searched
+    return {"genes": min(_EQUAL, genes, key=partial(_loss, others))}
+
+
+def _cases(problems: Sequence[Problem]) -> list[tuple["_Recursion", Floats]]:
     cases = []
-    for problem in held_out[:SEARCH_SERIES]:
+    for problem in problems:
         origins = problem.origins[:: -(-len(problem.origins) // SEARCH_ORIGINS)]
-        try:
+        with suppress(CannotFitError):
             recursion = _Recursion(replace(problem, origins=origins))
             cases.append((recursion, problem.design.changes(origins, problem.design.last)))
-        except CannotFitError:
-            continue
+    return cases
 
-    def loss(genes: Floats) -> float:
-        errors = [np.nanmean(np.abs(recursion.run(genes) - changes)) + 1e-3 for recursion, changes in cases]
-        # So few series would be overfitted without a pull towards equal weights.
-        return float(np.mean(np.log(errors)) + 0.01 * genes @ genes)
 
-    return {"genes": evolve(loss, _EQUAL, POPULATION, GENERATIONS) if cases else _EQUAL}
+def _loss(cases: Sequence[tuple["_Recursion", Floats]], genes: Floats) -> float:
+    """The error at all leads. So few series would be overfitted without a pull towards equal weights."""
+    errors = [np.nanmean(np.abs(recursion.run(genes) - changes)) + 1e-3 for recursion, changes in cases]
+    return float(np.mean(np.log(errors)) + 0.005 * genes @ genes)
 
 
 def describe(arrays: Arrays, settings: ForecastSettings) -> dict[str, float | str]:
