@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from daemon import executors
 from daemon.clock import Clock
 from daemon.delivery.channels import check_receivers
 from daemon.ingest.sources import live
@@ -19,8 +20,7 @@ from daemon.settings.model import Settings
 from daemon.web.access import refuse_unprotected
 from forecasting.errors import InputError
 from storage import stations
-from storage.backup import Schema, file_of, open_untouched
-from storage.database import Database
+from storage.database import Database, Schema, open_untouched
 from storage.errors import UnusableDatabase
 
 SOURCES_AT_ONCE = 16
@@ -42,6 +42,8 @@ def findings(settings: Settings, *, offline: bool) -> Iterator[Finding]:
             yield from _sources(Service(database, settings, Clock(), threads), threads, offline)
     except UnusableDatabase as error:
         yield Finding("database", False, f"{error} The sources were not tried.")
+    if settings.cluster and not offline:
+        yield _tried("cluster", partial(executors.probe, settings.cluster))
     for name, problem in check_receivers(settings).items():
         text = problem or "its address is in order; `limnocast alerts test` sends to it"
         yield Finding(f"receivers.{name}", problem is None, text)
@@ -68,11 +70,11 @@ def _writable(path: Path, *, parents: bool = False) -> str:
 
 
 def _database(database: Database, schema: Schema, settings: Settings) -> str:
-    if file := file_of(database):
+    if file := database.file:
         _writable(file.resolve().parent)
         if file.exists() and not os.access(file, os.W_OK):
             raise InputError(f"{file}: this user may not write to it.")
-    name = file or database.engine.url.render_as_string()
+    name = database.name
     if schema != "current":
         return f"{name} will be {'made' if schema == 'absent' else 'brought up to date'} at the next start"
     with database.read() as connection:

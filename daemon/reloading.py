@@ -19,6 +19,8 @@ from forecasting.errors import InputError
 
 log = logging.getLogger(__name__)
 
+FIXED = ("database", "listen", "cluster")
+
 
 @dataclass(frozen=True)
 class Reloads:
@@ -50,12 +52,12 @@ class Reloads:
 
 
 def _fixed(settings: Settings) -> dict[str, object]:
-    return {"database": settings.database, "listen": settings.listen, "forecast.workers": settings.forecast.workers}
+    return {key: getattr(settings, key) for key in FIXED} | {"forecast.workers": settings.forecast.workers}
 
 
 def _keeping_what_is_fixed(written: Settings, running: Settings) -> Settings:
     forecast = written.forecast.model_copy(update={"workers": running.forecast.workers})
-    return written.model_copy(update={"database": running.database, "listen": running.listen, "forecast": forecast})
+    return written.model_copy(update={key: getattr(running, key) for key in FIXED} | {"forecast": forecast})
 
 
 def _rehearse(service: Service) -> None:

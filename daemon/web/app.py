@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
+from daemon import progress
 from daemon.clock import Clock
 from daemon.settings.model import Settings
 from daemon.web.api.routes import api_router
@@ -58,6 +59,8 @@ def make_app(database: Database, settings: Settings, clock: Clock) -> FastAPI:
                 failing = [job.name for job in jobs.load(connection) if job.failing]
         except SQLAlchemyError:
             failing = ["database"]
+        if progress.unrecorded and "database" not in failing:  # a full or locked one cannot record that it is
+            failing.append("database")
         return JSONResponse({"status": "failing" if failing else "ok", "failing": failing}, 503 if failing else 200)
 
     return app

@@ -44,7 +44,7 @@ def run(
         systemd.suit_logs_to_journal()
         # A single pass stands still, so that it sees nothing after TIME however long it takes.
         clock = Clock(start, 0 if once else 1 if speed is None else speed)
-        with suppress(Stopping), running.start(settings, clock, stopping) as service:
+        with suppress(Stopping), running.start(settings, clock, stopping, stand_by=not once) as service:
             if not once:
                 from daemon.reloading import Reloads
 
