@@ -10,6 +10,7 @@ The measured cycle is the daemon's own jobs, after one new reading for each seri
 """
 
 import argparse
+import logging
 import os
 import sqlite3
 import sys
@@ -278,6 +279,7 @@ def main() -> None:
     parser.add_argument("--full-horizon", action="store_true", help="score as after a week: 2.7 MB more a station")
     parser.add_argument("--repeats", type=int, default=2, help="cycles, of which the quickest counts")
     arguments = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
     parts[arguments.part](arguments)
 
 

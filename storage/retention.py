@@ -19,9 +19,9 @@ class Run:
 
 
 def station_runs(connection: Connection, station_id: int, ensemble: str) -> list[Run]:
-    members = exists().where(forecasts.c.run_id == runs.c.id, forecasts.c.model != ensemble)
+    members = exists().where(forecasts.c.run_id == runs.c.id, forecasts.c.model != ensemble).label("has_members")
     query = select(*runs.c["id", "step", "origin", "horizon", "scored"], members).where(runs.c.station_id == station_id)
-    return [Run(*row) for row in connection.execute(query)]
+    return [Run(**row) for row in connection.execute(query).mappings()]
 
 
 def drop_members(connection: Connection, run_ids: Collection[int], ensemble: str) -> None:

@@ -17,7 +17,7 @@ from daemon.service import RETRY_SECONDS, Service, Tally
 from forecasting.alerts.faults import review_skill
 from forecasting.forecasts import QUANTILE_COLUMNS
 from forecasting.parameters import Catalogue
-from forecasting.scores import SUM_COLUMNS, error_terms, lead_groups, summarise
+from forecasting.scores import error_terms, lead_groups, summarise
 from forecasting.settings import ENSEMBLE, FRESH_STEPS
 from forecasting.steps import DAY, FIRST_MONDAY, STEPS, Step
 from storage import agenda, forecasts, jobs, scores
@@ -126,23 +126,28 @@ def _refresh_summary(service: Service) -> None:
         rests = (jobs.fact(connection, SUMMARY_RESTS_UNTIL) or 0) - started
         if not jobs.fact(connection, SUMMARY_STALE) or 0 < rests < DAY:
             return
-        summaries, ensembles, current = [], [], []
+        parts, current = [], []
         for parameter, step, last_day in scores.last_days(connection):
             service.checkpoint()
             days = max(RECENT_DAYS, RECENT_STEPS * STEPS[step].seconds // DAY)
-            sums = scores.since(connection, parameter, step, last_day - days + 1)
-            summaries.append(summarise(sums, ["model", "lead"], ["series_id"]).assign(parameter=parameter, step=step))
-            ensembles.append(sums.loc[sums["model"] == ENSEMBLE, ["station_id", "series_id", *SUM_COLUMNS]])
+            found = scores.since(connection, parameter, step, last_day - days + 1)
+            parts.append(found.assign(parameter=parameter, step=step))
             # The hindcasts of a loaded history page nobody.
             recent = now - (last_day + 2) * DAY <= FRESH_STEPS * STEPS[step].seconds
             if recent and forecasts.any_scored_live(connection, step):
-                current.append(summarise(sums, ["model"], ["series_id"]).assign(parameter=parameter, step=step))
+                current.append(parts[-1])
+    summary = skill = models = None
+    if parts:
+        sums = pd.concat(parts, ignore_index=True)
+        summary = summarise(sums, scores.LABELS, ["series_id"])
+        skill = summarise(sums[sums["model"] == ENSEMBLE], ["station_id"], ["series_id"]).set_index("station_id")
+    if current:
+        models = summarise(pd.concat(current), ["parameter", "step", "model"], ["series_id"])
     with service.database.write() as connection:
-        if summaries:
-            skill = summarise(pd.concat(ensembles), ["station_id"], ["series_id"]).set_index("station_id")["skill"]
-            scores.set_recent(connection, pd.concat(summaries, ignore_index=True), skill)
-        if current:
-            changes = review_skill(pd.concat(current), open_alerts(connection), service.settings.alerts, moment(now))
+        if summary is not None and skill is not None:
+            scores.set_recent(connection, summary, skill["skill"])
+        if models is not None:
+            changes = review_skill(models, open_alerts(connection), service.settings.alerts, moment(now))
             save_changes(connection, changes, now)
         took = time.time() - started
         jobs.set_fact(connection, SUMMARY_STALE, False)

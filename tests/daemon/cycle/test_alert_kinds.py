@@ -192,3 +192,17 @@ def test_grade_forecasts_are_verified_once_and_a_model_behind_persistence_alerts
     assert home.metric("warnings_total", issued="live", threshold="0.4", outcome="miss") == [1]
     assert home.metric("grade_brier_total") == [pytest.approx(2 * record.brier)]
     assert ("", "model", "opened") in told(home)
+
+
+def test_a_tightened_target_is_held_against_the_latest_reading_at_once_and_only_once(home):
+    home.ingest(home.daily([*LIVELY, 0.8], "2024-01-07", every="W"), at="2024-06-23")
+    review(home, "2024-06-23 00:00")
+    assert told(home) == []
+
+    home.configure(rest='[grading]\ntarget = "II"')
+    review(home, "2024-06-23 01:00")
+    assert told(home) == [("Weir", "observed", "opened")]
+
+    alter(home, "UPDATE alerts SET resolved_at = opened_at, state = 'resolved'")  # as when it is dismissed
+    review(home, "2024-06-23 02:00")
+    assert home.column("SELECT count(*) FROM alerts") == [1]

@@ -65,3 +65,9 @@ def test_loading_history_is_not_a_delay():
     times, imports = np.arange(100, 105) * DAY, np.array([1, 1, 1, 2, 3])
     received = np.array([900 * DAY] * 3 + [103 * DAY + 600, 104 * DAY + 900])
     assert usual_delay(STEPS["1d"], times, imports, received) == 600
+
+
+@pytest.mark.parametrize(("days_late", "delay"), [(33, 0), (2, 2 * DAY)])
+def test_a_lone_import_sets_no_delay_longer_than_a_step(days_late, delay):
+    times = np.arange(25) * 7 * DAY
+    assert usual_delay(STEPS["1w"], times, np.ones(25), np.full(25, times[-1] + days_late * DAY)) == delay
