@@ -1,6 +1,7 @@
 """The jobs, in lanes, so that new readings and their alerts never wait for retraining."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -49,6 +50,9 @@ TICK_SECONDS = 0.5
 # An idle job says that it is alive this often, and a failing one is tried again this often.
 HEARTBEAT_SECONDS = 15
 JUMP_SECONDS = 120
+# A small import gives up the interpreter lock at each of its statements. Beside a busy lane, Python's own 5 ms made
+# it wait ten times as long as it worked, with every other writer waiting behind it.
+SWITCH_SECONDS = 0.0005
 
 
 class Runner:
@@ -135,6 +139,7 @@ def scheduled(service: Service) -> Iterator[Runner]:
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
     for lane in lanes:
         scheduler.add_job(runner.tick, "interval", [lane], seconds=TICK_SECONDS, next_run_time=datetime.now(UTC))
+    sys.setswitchinterval(SWITCH_SECONDS)
     scheduler.start()
     try:
         with progress.tracking(lanes):
