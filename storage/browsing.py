@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, false, func, or_, select
 
+from storage.dialects import seeking
 from storage.schema.alerts import alerts
 from storage.schema.forecasts import grade_forecasts
 from storage.schema.readings import imports
@@ -93,7 +94,8 @@ def newest_grades(connection: Connection, station_ids: Collection[int]) -> dict[
     newest = select(func.max(other.c.origin_time)).where(other.c.station_id == stations.c.id).scalar_subquery()
     query = select(table).select_from(stations).join(table).where(table.c.origin_time == newest)
     query = query.where(stations.c.id.in_(station_ids), stations.c.p_exceed.is_not(None))
-    return {row.station_id: row for row in connection.execute(query)}
+    with seeking(connection):
+        return {row.station_id: row for row in connection.execute(query)}
 
 
 def open_alerts(

@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection, delete, func, select
 
 from storage import readings
-from storage.dialects import bulk_select, upsert
+from storage.dialects import bulk_select, seeking, upsert
 from storage.schema.derivations import derivations
 from storage.schema.readings import imports
 from storage.schema.readings import readings as stored
@@ -55,5 +55,6 @@ def measurements(connection: Connection, parameter: str, not_channel: str, now: 
     start = func.coalesce(oldest.scalar_subquery(), series.c.first_time)
     within = (stored.c.series_id == series.c.id) & (stored.c.time >= start) & (stored.c.time <= now)
     query = select(*stored.c[*readings.FIELDS]).select_from(series).join(stored, within)
-    rows = bulk_select(connection, query.where(series.c.id.in_(own), stored.c.flag == ""), readings.ROW)
+    with seeking(connection):
+        rows = bulk_select(connection, query.where(series.c.id.in_(own), stored.c.flag == ""), readings.ROW)
     return rows[np.lexsort((rows["time"], rows["series_id"]))]

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
 
+from storage.dialects import seeking
 from storage.packing import unpack
 from storage.schema.alerts import alerts
 from storage.schema.columns import QUANTILES
@@ -144,7 +145,9 @@ def _in_order(
         query = query.where(tuple_(*key[fixed:]) >= chosen.after[fixed : len(key)])
     names = list(query.selected_columns.keys())
     query = query.add_columns(*(column.label(f"key_{n}") for n, column in enumerate(key)))
-    with connection.execute(query.order_by(*key[fixed:]).limit(chosen.limit + 2)) as result:
+    with seeking(connection):
+        result = connection.execute(query.order_by(*key[fixed:]).limit(chosen.limit + 2))
+    with result:
         for row in result:
             yield row[len(names) :], dict(zip(names, row, strict=False))
 
@@ -167,7 +170,11 @@ def _by_owner(
             first = max(chosen.first, chosen.after[1]) if timed else chosen.first
             yield from _in_order(connection, query(first), key, chosen, fixed=1)
         owners = owners.where(owner_id > chosen.after[0])
-    later = query(chosen.first).where(key[0].in_(owners.correlate(None)))
+    first_id, last_id = connection.execute(owners.with_only_columns(func.min(owner_id), func.max(owner_id))).one()
+    if first_id is None:
+        return
+    # With the bounds, an engine that walks the key's index in order need not start at its beginning.
+    later = query(chosen.first).where(key[0].in_(owners.correlate(None)), key[0].between(first_id, last_id))
     yield from _in_order(connection, later, key, Selection(limit=chosen.limit))
 
 

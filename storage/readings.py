@@ -27,7 +27,7 @@ from sqlalchemy import (
 )
 
 from storage import confirmations
-from storage.dialects import bulk_insert, bulk_select
+from storage.dialects import bulk_insert, bulk_select, seeking
 from storage.schema.readings import imports, readings, revisions, staged
 from storage.schema.stations import series
 
@@ -180,7 +180,8 @@ def latest(connection: Connection, station_ids: Collection[int], now: int, count
         .join(imports, imports.c.id == readings.c.import_id)
         .where(series.c.station_id.in_(station_ids))
     )
-    rows = bulk_select(connection, query, RECEIVED_ROW)
+    with seeking(connection):
+        rows = bulk_select(connection, query, RECEIVED_ROW)
     return rows[np.lexsort((rows["time"], rows["series_id"]))]
 
 

@@ -7,6 +7,7 @@ the last one wrote, and a reader sees one moment.
 import json
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -49,6 +50,12 @@ def upsert(connection: Connection, table: Table) -> Insert:
     """An INSERT that has on_conflict_do_update and on_conflict_do_nothing."""
     insert: Insert = of(connection).insert(table)
     return insert
+
+
+def seeking(connection: Connection) -> AbstractContextManager[None]:
+    """For a join that must look up a few rows for each series, however long its history is."""
+    manager: AbstractContextManager[None] = of(connection).seeking(connection)
+    return manager
 
 
 def bulk_insert(connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], **constants: int) -> None:

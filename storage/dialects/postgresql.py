@@ -122,6 +122,15 @@ def prepare(engine: Engine) -> None:
 
 
 @contextmanager
+def seeking(connection: Connection) -> Iterator[None]:
+    """The planner cannot tell how narrow a range is whose bound is a subquery, and would run that for every row."""
+    ways = ("enable_hashjoin", "enable_mergejoin", "enable_seqscan")
+    connection.exec_driver_sql(";".join(f"SET LOCAL {way} = off" for way in ways))
+    yield  # a failure ends the transaction, and these settings with it
+    connection.exec_driver_sql(";".join(f"SET LOCAL {way} = DEFAULT" for way in ways))
+
+
+@contextmanager
 def _copying(connection: Connection, table: Table, names: Sequence[str], how: str = "") -> Iterator[psycopg.Copy]:
     columns = ", ".join(f'"{name}"' for name in names)
     statement = f"COPY {table.name} ({columns}) FROM STDIN {how}"

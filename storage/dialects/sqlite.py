@@ -66,6 +66,12 @@ def daemon_lock(engine: Engine, waiting: Callable[[], None] | None, lost: Callab
         lock.release()
 
 
+@contextmanager
+def seeking(connection: Connection) -> Iterator[None]:
+    """SQLite joins in no other way."""
+    yield
+
+
 def bulk_insert(
     connection: Connection, table: Table, columns: Mapping[str, NDArray[Any]], constants: Mapping[str, int]
 ) -> None:

@@ -5,14 +5,17 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from storage import jobs
+from storage import imports, jobs, series, stations
 from storage.backup import back_up
 from storage.database import open_database, open_for_rehearsal, open_untouched
-from storage.dialects import leadership
+from storage.dialects import bulk_insert, leadership
 from storage.errors import UnusableDatabase
+from storage.readings import latest
+from storage.schema.readings import readings
 from tests.postgres import PASSWORD
 
 LOCK_HOLDERS = "FROM pg_locks WHERE locktype = 'advisory' AND granted"
@@ -80,6 +83,24 @@ def test_every_text_column_sorts_by_code_point(database):
         WHERE schemaname = 'public' AND data_type = 'text'"""
     with database.read() as connection:
         assert connection.exec_driver_sql(query).all() == [("C",)]
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_the_latest_readings_are_found_without_reading_the_history(database, analysed):
+    terms = {"zone": "UTC", "standard": "none", "water_body": "river", "target": "", "water_body_assumed": True}
+    with database.write() as connection:
+        ids = list(stations.add(connection, [terms | {"name": str(n)} for n in range(40)]).values())
+        span = {"parameter": "ph", "channel": "", "first_time": 0, "last_time": 499}
+        own = series.add(connection, [span | {"station_id": each} for each in ids])
+        columns = {"series_id": np.repeat(own, 500), "time": np.tile(np.arange(500), 40), "value": np.ones(20_000)}
+        bulk_insert(connection, readings, columns, import_id=imports.begin(connection, "command", "a.csv", 0))
+        if analysed:
+            connection.exec_driver_sql("ANALYZE")
+    touched = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'readings'"
+    with database.read() as connection:
+        before = connection.exec_driver_sql(touched).scalar()
+        assert latest(connection, ids, 1000, 2)["time"].tolist() == [498, 499] * 40
+        assert connection.exec_driver_sql(touched).scalar() - before < 1000
 
 
 def test_the_backup_that_is_advised_can_be_restored(database, location, postgres, program, tmp_path):

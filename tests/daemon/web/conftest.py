@@ -16,6 +16,7 @@ from daemon.ingest.options import ReadOptions
 from daemon.settings.model import Settings
 from daemon.web.server import serving
 from storage.database import open_database
+from storage.transferring import transfer
 
 NOW = Clock(datetime(2024, 3, 1, 2, tzinfo=UTC), 0)
 # Each station's ammonia in mg/L, and the number of days from 1 January 2024 that it reported. 61 reach 1 March.
@@ -46,16 +47,17 @@ def worked_database(tmp_path_factory):
 
 
 @pytest.fixture
-def serve(worked_database, tmp_path):
+def serve(worked_database, engine, location):
     """Serves a copy of that network, or an empty one, and gives a client. The token is "hush"."""
     with ExitStack() as stack:
 
         def start(empty=False, **options):
-            path = tmp_path / "served.db"
-            if not empty:
-                shutil.copy(worked_database, path)
-            settings = Settings(**{"database": str(path), "listen": "127.0.0.1:0", "token": "hush", **options})
-            address = stack.enter_context(serving(stack.enter_context(open_database(str(path))), settings, NOW))
+            if not empty and engine == "sqlite":
+                shutil.copy(worked_database, location)
+            elif not empty:
+                transfer(str(worked_database), location, lambda *_: None)
+            settings = Settings(**{"database": location, "listen": "127.0.0.1:0", "token": "hush", **options})
+            address = stack.enter_context(serving(stack.enter_context(open_database(location)), settings, NOW))
             # Plain HTTP needs no certificates, which are slow to load.
             return stack.enter_context(httpx.Client(base_url=address, trust_env=False, verify=False))
 

@@ -52,7 +52,7 @@ def test_the_network_is_worst_first_and_can_be_searched(page, serve):
 
 def test_a_grade_that_lacks_a_parameter_says_so(page, serve, tmp_path):
     client = serve()
-    with closing(sqlite3.connect(tmp_path / "served.db")) as connection, connection:
+    with closing(sqlite3.connect(tmp_path / "limnocast.db")) as connection, connection:
         connection.execute("UPDATE stations SET missing = 'ph, cod' WHERE name = '=1+1'")
     page.goto(str(client.base_url))
     page.locator("tr", has_text="incomplete").get_by_role("link").click()
