@@ -8,16 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from storage import dialects
-from storage.database import Database
-from storage.database import Schema as Schema
-from storage.database import open_untouched as open_untouched
+from storage.database import open_untouched
 from storage.errors import UnusableDatabase
 
 COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
-
-
-def file_of(database: Database) -> Path | None:
-    return database.file
 
 
 def back_up(location: str, target: Path, *, overwrite: bool = False) -> None:

@@ -1,6 +1,6 @@
 """Rows as frozen dataclasses and as frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -26,11 +26,16 @@ def update_by_id(connection: Connection, table: Table, changes: dict[int, dict[s
 
 def frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
     result = connection.execute(query)
-    return pd.DataFrame(result.all(), columns=list(result.keys()))
+    return _as_frame(result.all(), result.keys())
 
 
 def frames(connection: Connection, query: Select[Any], rows: int = FRAME_ROWS) -> Iterator[pd.DataFrame]:
     """A result of any size, in bounded memory."""
     with connection.execute(query.execution_options(yield_per=rows)) as result:
         for part in result.partitions():
-            yield pd.DataFrame(part, columns=list(result.keys()))
+            yield _as_frame(part, result.keys())
+
+
+def _as_frame(rows: Iterable[Iterable[Any]], names: Iterable[str]) -> pd.DataFrame:
+    # pandas probes anything but a plain tuple for attributes, which a Row is slow to deny.
+    return pd.DataFrame(list(map(tuple, rows)), columns=list(names))

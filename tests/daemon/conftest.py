@@ -45,6 +45,8 @@ SQLITE_ONLY = (
     "test_looking_and_rehearsing_make_no_database",
     "test_a_grade_that_lacks_a_parameter_says_so",
     "test_the_demo_",
+    "test_work_waits_for_a_database_that_takes_no_writes",
+    "test_a_file_stays_in_the_inbox_while_the_disk_is_full",
 )
 
 
