@@ -26,6 +26,7 @@ MANY_STATIONS = 64  # from here on, processes repay the seconds that they take t
 LINGER_SECONDS = 60.0
 # The thread that loads and stores does a quarter of a cycle's work, so it cannot feed more.
 DEFAULT_MOST = 4
+KEPT_BLOCK_BYTES = 30 << 20
 
 
 class WorkerLost(Exception):
@@ -141,6 +142,8 @@ def _work(pipe: Connection) -> None:
     """Until the daemon is gone. Ctrl-C and systemd signal the whole group, and it is the daemon that decides."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    # glibc keeps freed blocks up to the size of the largest so far. Asking the system for each costs a sixth more.
+    bytes(KEPT_BLOCK_BYTES)
     with threadpool_limits(1), suppress(EOFError, OSError):
         while True:
             task = pipe.recv()

@@ -62,6 +62,19 @@ def test_a_spill_that_arrives_while_the_clock_is_behind_alerts_once_it_is_right(
     night.assert_sound(spills=1)
 
 
+def test_an_origin_that_a_clock_set_back_comes_to_again_is_not_issued_twice(night):
+    night.begin().wait_until(9)
+    night.report(*range(1, 10))
+    night.run()
+    night.set_clock(0)
+    night.report(10)
+    night.run()
+    night.set_clock(9)
+    night.run()
+    assert night.origins() == [0, 9]
+    night.assert_sound(spills=0)
+
+
 def test_silence_is_noticed_by_a_daemon_that_started_under_a_clock_far_ahead(night):
     night.begin()
     night.set_clock(YEAR)
