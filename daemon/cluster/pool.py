@@ -193,5 +193,5 @@ def _security(cluster: Cluster) -> Any:
     try:
         security.get_connection_args("client")
     except OSError as error:
-        raise InputError(f"cluster: cannot use ca_file, certificate and key: {error.strerror}.") from None
+        raise InputError(f"Cannot use the ca_file, certificate and key of [cluster]: {error.strerror}.") from None
     return security

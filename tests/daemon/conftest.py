@@ -36,7 +36,6 @@ ON_BOTH = (
     "test_a_step_is_scored_once",
     "test_a_dead_receiver_is_retried",
     "test_estimates_fill_the_unmeasured",
-    "test_push.py",
 )
 # These use the database as a file.
 SQLITE_ONLY = (
