@@ -2,6 +2,7 @@ import io
 from datetime import date, datetime, time
 
 import pytest
+import xlwt
 from openpyxl import Workbook
 
 from daemon.ingest.options import ReadOptions
@@ -77,3 +78,14 @@ def test_a_damaged_workbook_is_refused(fields, data):
 def test_a_plain_table_is_found_behind_a_sheet_of_notes():
     data = workbook(notes=[["By hand"]], stations=[["Network"], ["code", "name"], [7, "Weir"]])
     assert read_table(data, "file", ReadOptions()).to_dict("records") == [{"code": "7", "name": "Weir"}]
+
+
+def test_an_old_binary_workbook(fields):
+    book, saved = xlwt.Workbook(), io.BytesIO()
+    sheet, dated = book.add_sheet("日报"), xlwt.easyxf(num_format_str="yyyy/m/d h:mm")
+    for column, (title, cell) in enumerate({"时间": datetime(2024, 1, 2, 8), "pH": 7.125, "氨氮": "0.05L"}.items()):
+        sheet.write(0, column, title)
+        sheet.write(1, column, cell, xlwt.XFStyle() if column else dated)
+    book.save(saved)
+    expected = [("2024-01-02 08:00", 7.125, ""), ("2024-01-02 08:00", 0.05, "<")]
+    assert fields(saved.getvalue(), "time value censored") == expected
