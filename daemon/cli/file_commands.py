@@ -32,6 +32,7 @@ class Loaded:
     zones: Mapping[str, tzinfo]
     zoneless: bool
     parameters: list[str]
+    undated: bool = False
 
     def parameter(self, typed: str) -> str:
         """The file's parameter that a user means, by any of its names."""
@@ -55,7 +56,7 @@ def load(path: Path, options: ReadOptions) -> Loaded:
         station: UTC if report.zoneless else pd.DatetimeTZDtype(tz=report.station_zones.get(station, default)).tz
         for station in readings["station"].unique()
     }
-    return Loaded(path, readings, zones, report.zoneless, sorted(readings["parameter"].unique()))
+    return Loaded(path, readings, zones, report.zoneless, sorted(readings["parameter"].unique()), report.undated)
 
 
 def listed(text: str | None) -> list[str]:

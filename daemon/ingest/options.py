@@ -22,3 +22,4 @@ class ReadOptions:
     # For commands that touch no database: zoneless times stay as typed (labelled UTC), and a numeric column outside
     # the catalogue is taken as it is.
     as_typed: bool = False
+    undated: bool = False  # a table may have no times, as a sheet of samples to grade may not

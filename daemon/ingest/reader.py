@@ -17,7 +17,7 @@ from daemon.ingest.formats.columns import NOT_NEEDED
 from daemon.ingest.formats.dates import ORDERS, YEARS
 from daemon.ingest.formats.delimited import text_tables
 from daemon.ingest.formats.frames import merged
-from daemon.ingest.formats.headers import find_expected_header, find_plain_header
+from daemon.ingest.formats.headers import find_expected_header, find_plain_header, find_undated_header
 from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.readings import table_batches
 from daemon.ingest.formats.report import Batch, Rejection, Report
@@ -49,6 +49,8 @@ def read(source: Path | bytes, name: str, options: ReadOptions) -> Iterator[Batc
     with _named(name):
         names = Names(options)
         tables = _tables(Source(source), options, partial(find_either_header, names=names))
+        if not tables and options.undated:
+            tables = _tables(Source(source), options, partial(find_undated_header, names=names))
         if not tables:
             raise InputError(
                 "no header with a time and a parameter was found, such as station,time,parameter,value or "

@@ -33,7 +33,7 @@ COLUMNS = list(_WORDS["columns"])
 CLEARABLE = ("code", "aliases", "region", "latitude", "longitude", "device_id")
 _BLANK = ("", "-", "--", "—", "/", "n/a", "#n/a", "null", "nan")
 _BETWEEN_NAMES, _COMMA = re.compile(r"[;|\n；、]"), re.compile("[,，]")
-_UNIT = re.compile(r"[(\[].*[)\]]|(?:decimal )?deg(?:rees)?|°[NE]|\d+[sdn]")
+_UNIT = re.compile(r"[(\[].*[)\]]|(?:decimal )?deg(?:rees)?(?: ?[NE])?|°[NE]|\d+[sdn]")
 _PART = r"(\d+(?:[.,]\d+(?:E[-+]\d\d?)?)?)"
 _DEGREES = re.compile(
     rf"([-+NSEW]?) ?{_PART}(?: ?[°º度] ?(?:{_PART} ?['′’分] ?(?:{_PART} ?(?:[\"”秒]|′′|'')?)?)?)? ?([NSEW]?)"

@@ -1,6 +1,6 @@
 """Grade forecasts: the chance of each grade at each lead, from the forecasts of a station's parameters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import tzinfo
 
@@ -32,11 +32,6 @@ class GradeForecast:
     values: Floats  # its median
     limits: Floats  # its limit
     keys: tuple[SeriesKey, ...] = ()  # the series that it rests on
-
-
-def grading_step(steps: Mapping[SeriesKey, Step], objective: Objective) -> Step | None:
-    """The step of a station's grade forecasts, given its series: the coarsest among those that are graded."""
-    return max((step for key, step in steps.items() if key.parameter in objective.bands), default=None)
 
 
 def forecast_grades(

@@ -1,6 +1,7 @@
 """limnocast grade"""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,16 +47,19 @@ def grade(
     indices = [choose(name, INDICES, "an index") for name in listed(index)]
     if "ccme" in indices and by == "sample":
         raise InputError("The CCME index describes a period. Add one, such as --by year or --by all.")
-    loaded = load(file, read)
+    loaded = load(file, replace(read, undated=by == "sample"))
     objective = objective_for(loaded, standard, water_body, target, limit, include)
     if "tli" not in indices and not objective.bands.keys() & loaded.parameters:
         title, held = objective.standard.title, ", ".join(loaded.parameters[:10])
         raise InputError(f"{file}: {title} grades none of its parameters ({held}). See --standard and --limit.")
     tests = loaded.readings if by == "sample" else by_period(loaded.readings, PERIODS[by], loaded.zones)
     readings = tests if by == "sample" else mean_readings(tests)
-    table = grade_samples(readings, objective, carry=by == "sample")
+    table = grade_samples(readings, objective, carry=by == "sample" and not loaded.undated)
     if indices:
         table = _with_indices(table, indices, readings, tests, objective)
+    if loaded.undated:
+        rows = table["time"].to_numpy("datetime64[s]").astype(int)
+        table = table.assign(time="", row=rows).sort_values("row") if rows.any() else table.assign(time="")
     with open_output(output) as stream:
         write_csv(table, stream, zoneless=loaded.zoneless, digits=6)
     counts = table["grade"].value_counts(sort=False)

@@ -140,6 +140,9 @@ def _unsuitable(parameter: str, fraction: str, activity: str, medium: str, stati
         return "samples that are not of water are left out"
     if parameter in _SAMPLES["whole_sample_parameters"] and fraction.casefold().startswith(tuple(_SAMPLES["filtered"])):
         return f"a filtered sample does not give {parameter}"
-    if statistic and statistic.zfill(5) not in _SAMPLES["statistics"]:
+    if parameter in _SAMPLES["metals"] and fraction.casefold().startswith(("suspended", "bed")):
+        return "metals in suspended matter are left out"
+    usual = statistic.zfill(5) in _SAMPLES["statistics"] or statistic.casefold() in _SAMPLES["named_statistics"]
+    if statistic and not usual:
         return "statistics other than the mean are left out"
     return ""

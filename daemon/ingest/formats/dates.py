@@ -36,6 +36,7 @@ _DATES = [
     )
 ]
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", re.IGNORECASE)
+_PERIOD_END = re.compile(r" ?[~至] ?\d\d?(?::\d\d){1,2}$")
 _CLOCK = re.compile(
     r"[T ,_]*(?P<half>上午|下午)? ?"
     r"(?:(?P<h>\d\d?)(?:[:时点h.](?:(?P<m>\d\d?)(?:[:分.](?:(?P<s>\d\d?)(?:[.,]\d+)?秒?)?)?)?|(?P<mm>\d\d)(?P<ss>\d\d)?)?)?"
@@ -97,7 +98,7 @@ def _numeric_date(text: str) -> Date | None:
 def _stamp(text: str) -> Stamp | None:
     if len(text) > _LONGEST_TIME:
         return None
-    text = _WEEKDAY.sub("", " ".join(plain(text).split()))
+    text = _PERIOD_END.sub("", _WEEKDAY.sub("", " ".join(plain(text).split())))
     if unix := _UNIX.fullmatch(text):
         return _stamp_of(_UNIX_EPOCH + timedelta(seconds=int(unix[1])), "UTC")
     if serial := _SERIAL.match(text):
@@ -145,6 +146,7 @@ def _clock(text: str) -> tuple[int, str] | None:
 def joined(day: str, clock: str) -> str:
     """One text from a date column and a time column, either of which a spreadsheet may have padded."""
     clock = re.sub(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]", "", clock)
+    clock = re.sub(r"^(\d\d?:\d\d) ?- ?\d\d?:\d\d$", r"\1", clock)  # a period, and not an offset
     if re.match(r"\d+[-/年]\d+[-/月]\d|\d+\.\d+\.\d{4}", clock) or not day:
         return clock
     if not clock:
@@ -153,14 +155,16 @@ def joined(day: str, clock: str) -> str:
     return day if ":" in day else f"{day} {clock}"
 
 
-def settle_order(rows: Iterable[tuple[int, str, Stamp]]) -> str:
-    """The one order that the dates of these rows fit, allowing for a few slips."""
+def settle_order(rows: Iterable[tuple[int, str, Stamp]], stated: str = "") -> str:
+    """The one order that the dates of these rows fit, allowing for a few slips; or the stated one, if they fit it."""
     examples: dict[Date, str] = {}
     for number, text, stamp in rows:
         examples.setdefault(stamp.date, f"row {number}: {quoted(text)}")
     days = {written: {order: written.ordinal(order) for order in ORDERS} for written in examples}
     misfits = {order: sum(any(fits.values()) and not fits[order] for fits in days.values()) for order in ORDERS}
     likely = [order for order in ORDERS if misfits[order] <= 5 * min(misfits.values())]
+    if stated in likely:
+        return stated
     for written, fits in days.items():
         if len({fits[order] for order in likely}) > 1:
             raise InputError(

@@ -59,7 +59,7 @@ def _layout(open_text: OpenText, find: FindHeader) -> tuple[Header, str, int] | 
                 rows.append(row)
                 ends.append(reader.line_num)
         header = header_of(rows, find)
-        if header and (separator != " " or (header.roles and header.fit[0] >= PARAMETERS)):
+        if header and (separator != " " or (header.roles and not header.undated and header.fit[0] >= PARAMETERS)):
             found.append((header, separator, ends[header.body - 1]))
     return max(found, key=lambda layout: layout[0].fit, default=None)
 

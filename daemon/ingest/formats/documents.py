@@ -31,7 +31,7 @@ def document_tables(source: Source, encoding: str, find: FindHeader) -> list[Tab
         kind, records = "SensorThings JSON", _sensorthings(document, {}, "")
     elif '"timeSeries"' in text:
         kind, records = "WaterML JSON", _waterml(document)
-    elif isinstance(document, dict) and "features" in document:
+    elif isinstance(document, dict) and ("features" in document or document.get("type") == "Feature"):
         kind, records = "GeoJSON", _features(document)
     else:
         kind, records = "JSON", _listed(document)
@@ -92,7 +92,10 @@ def _features(document: Any) -> Iterator[Record]:
     def series(record: Record) -> tuple[str, ...]:
         return tuple(_text(record.get(name)) for name in ("monitoring_location_id", "parameter_code", "statistic_id"))
 
-    records = [feature["properties"] for feature in document["features"] or ()]
+    records = [feature["properties"] for feature in document.get("features", [document]) or ()]
+    for record in records:  # a field measurement has its date apart
+        if "time_of_day" in record and "T" not in record["time"]:
+            record["time"] += f" {record.pop('time_of_day') or ''}"
     sensors = [(series(record), _text(record.get("time_series_id"))) for record in records]
     main = dict(sorted({pair for pair in sensors if pair[1]}, reverse=True))
     for record, (key, sensor) in zip(records, sensors, strict=True):
@@ -131,19 +134,24 @@ def _sensorthings(node: Any, stream: Record, station: str) -> Iterator[Record]:
         for item in node:
             yield from _sensorthings(item, stream, station)
         return
-    if "Datastreams" in node:
+    if "Datastreams" in node or "MultiDatastreams" in node:
         station = node.get("name", station)
-    stream = node if "Observations" in node else node.get("Datastream") or stream
-    if "result" in node:
-        unit = stream.get("unitOfMeasurement") or {}
+    stream = node if "Observations" in node else node.get("Datastream") or node.get("MultiDatastream") or stream
+    results = (
+        [(node["result"], stream.get("ObservedProperty"), stream.get("unitOfMeasurement"))] if "result" in node else []
+    )
+    if results and "ObservedProperties" in stream:
+        results = list(zip(node["result"], stream["ObservedProperties"], stream["unitOfMeasurements"], strict=False))
+    for result, observed, stated in results:
+        unit = stated or {}
         symbol = unit.get("symbol") or ""
         yield {
             "station": (stream.get("Thing") or {}).get("name", station),
             "time": (node.get("phenomenonTime") or "").partition("/")[0],  # a period is labelled by its start
-            "parameter": (stream.get("ObservedProperty") or stream).get("name", "result"),
-            "value": node["result"],
+            "parameter": (observed or stream).get("name", "result"),
+            "value": result,
             "unit": symbol if is_unit(symbol) else unit.get("name") or symbol,
         }
     arrays = [dict(zip(node["components"], row, strict=False)) for row in node.get("dataArray", ())]
-    for children in (arrays, *(node.get(name) for name in ("value", "Things", "Datastreams", "Observations"))):
+    for children in (arrays, *map(node.get, ("value", "Things", "Datastreams", "MultiDatastreams", "Observations"))):
         yield from _sensorthings(children or [], stream, station)

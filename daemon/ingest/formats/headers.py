@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from daemon.ingest.formats.cells import Row
-from daemon.ingest.formats.dates import parse_stamp
+from daemon.ingest.formats.dates import Stamp, parse_stamp
 from daemon.ingest.formats.names import Names
 from daemon.ingest.formats.notes import noted_units
 from daemon.ingest.formats.units import is_surely_unit, is_unit
@@ -25,6 +25,8 @@ _STATION_LABELS = LABELS["station"] | frozenset(map(key, WORDS["roles"]["station
 _ZONE_LABELS = frozenset(map(key, WORDS["roles"]["zone"]))
 _LABEL = re.compile(r"[^\d:：]+[:：]")
 _DATE_FORMAT = re.compile(r"\b(?:(?P<dmy>dd?\Wmm?)|(?P<mdy>mm?\Wdd?))\Wyy", re.IGNORECASE)
+_NEXT_LABEL = re.compile(r"\s+[^\s\d:：]+：.*|\s\s+[^\d:]+:.*")
+_UNIT_ABOVE = re.compile(r"(?:unit\b|offset:? +[-\d.,]+):? *(.+)", re.IGNORECASE)
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
 _NOT_UNITS = re.compile(r"\d+[sdn]|[≤≥<>].*|[\d.]+ ?[~-] ?[\d.]+")  # the field widths of RDB, and limits
 
@@ -39,6 +41,8 @@ class Header:
     station: str = ""  # these three as the header, or the text above it, states them
     zone: str = ""
     date_order: str = ""
+    dates_above: tuple[tuple[int, str, Stamp], ...] = ()  # each with its row and text
+    undated: bool = False
     openings: frozenset[str] = frozenset()  # the words that start the rows above it, which a logger may write again
     noted_units: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -88,6 +92,20 @@ def find_header(rows: Sequence[Row], names: Names) -> Header | None:
             return header
         best = header if best is None or header.fit > best.fit else best
     return best
+
+
+def find_undated_header(rows: Sequence[Row], names: Names) -> Header | None:
+    """For a sheet of samples with no times: the row that names most parameters, or a long table's header."""
+
+    def fit(row: Row) -> int:
+        long = {"parameter", "value"} <= {(role_of(cell, names) or ("",))[0] for cell in row}
+        return len(row) if long else 0 if any(map(_is_number, row)) else sum(map(names.recognises, row))
+
+    fits = [fit(row) for row in rows[:50]]
+    if not any(fits):
+        return None
+    header = _header_at(rows, fits.index(max(fits)), 0, names)
+    return replace(header, roles=_roles(header.names, names), openings=frozenset(), undated=True)
 
 
 def _candidates(rows: Sequence[Row], names: Names) -> Iterator[Header]:
@@ -150,6 +168,12 @@ def _header_at(rows: Sequence[Row], at: int, time: int, names: Names) -> Header:
         station=stated(preamble),
         zone=zone_in_header(about_time)[0] or (zone if stated_zone(zone) else ""),
         date_order=(order and order.lastgroup) or "",
+        dates_above=tuple(
+            (number, cell, stamp)
+            for number, row in enumerate(preamble if order else (), 1)
+            for cell in row
+            if (stamp := parse_stamp(cell)) and stamp.date.order == "open"
+        ),
         openings=frozenset(row[0] for row in preamble if time == 0 and row and row[0][:1].isalpha()),
         noted_units=noted_units([*preamble, *foot], names),
     )
@@ -166,10 +190,11 @@ def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
     below = [row for row in below if any(row) and not row[0].startswith("#")]
     listed = (row for row in below if any(is_unit(cell.strip("()[]（）")) for cell in row))
     row = next(listed, below[0] if below else ())
-    above = {
-        key(name[0]): unit[0].partition(":")[2].strip()
-        for name, unit in pairwise(preamble)
-        if name and unit and unit[0].upper().startswith("UNIT:")
+    lines = [" ".join(row).strip() for row in preamble]
+    above = {  # older ones put "Unit" or "Offset" on a line of its own
+        key(name): unit[1]
+        for name, first, second in zip(lines, lines[1:], [*lines[2:], ""], strict=False)
+        if name and (unit := _UNIT_ABOVE.fullmatch(f"{first} {second}" if first.isalpha() else first))
     }
     cells = [cell_at(row, column) for column in range(len(titles))]
     return [
@@ -179,13 +204,14 @@ def _units(titles: Row, below: Sequence[Row], preamble: Sequence[Row]) -> Row:
 
 
 def stated(preamble: Sequence[Row], labels: frozenset[str] = _STATION_LABELS) -> str:
-    """What follows a label above the table: after its colon, in the next cell, or alone on the next row."""
+    """What follows a label above the table: after : or =, in the next cell, or alone on the next row."""
     for row, below in pairwise([*preamble, ()]):
         for column, cell in enumerate(row):
-            label, colon, text = cell.replace("：", ":", 1).partition(":")
+            label, colon, text = re.sub("[:：=]", ":", cell, count=1).partition(":")
             if key(label) in labels:
-                apart = cell_at(row, column + 1) or (cell_at(below, column) if colon and not any(below[1:]) else "")
-                if text := text.strip() or ("" if _LABEL.match(apart) else apart):
+                alone = (colon or not any(row[1:])) and not any(below[1:])
+                apart = cell_at(row, column + 1) or (cell_at(below, column) if alone else "")
+                if text := _NEXT_LABEL.sub("", text.strip()[:1000]) or ("" if _LABEL.match(apart) else apart):
                     return text
     return ""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from daemon.ingest.formats.units import conversion, is_no_unit, is_unit
+from daemon.ingest.formats.units import conversion, is_no_unit, is_unit, spelt_unit
 from daemon.ingest.formats.vocabulary import LABELS, WORDS, key, plain, quoted
 from daemon.ingest.options import ReadOptions
 from forecasting.errors import InputError
@@ -12,12 +12,16 @@ from forecasting.parameters import Parameter, catalogue
 
 UNKNOWN = "not a known parameter"
 LONGEST_NAME = 200
-_BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|$")
-_SERIAL_NUMBER = re.compile(r"\((?:LGR |SEN )?S/N[^)]*\)|\(\d{5,}\)", re.IGNORECASE)
-_USGS_CODE = re.compile(r"(?:\d+_)??(\d{5})(?:_(000\d\d))?")
+_BREAK = re.compile(r"[\s_,(\[{/%°:]|(?<=[一-鿿])[A-Za-zμ]|(?<=[A-Za-z])[一-鿿]|-(?=\S+/)|浓度|含量|$")
+# A logger's serial numbers, labels and channel numbers, and a web page's line break.
+_TRIMMINGS = re.compile(
+    r"\((?:(?:LGR |SEN )?S/N|LBL:)[^)]*\)|\(\d{5,}\)|#\d{5,}|-\d\d[A-Z]\d{6}$|^Ch: ?\d+ -|<br ?/?>", re.IGNORECASE
+)
+# The series' number, which may have five digits too, then the parameter's code and the statistic's.
+_USGS_CODE = re.compile(r"(?:p|(?!0\d{4}_)\d+_(?!0000\d$))?(\d{5})(?:_(\d{5}))?")
 _SPECIATION = re.compile(
     r"(?:(?<![a-z])as[ _]?|(?<=/l )|(?<=[mμu]g )|(?<=[mμu]g\())(N[HO][234]|[PS]O4|CaCO3|O2|Cl|[FNP])\b"
-    r"|以\s*(\w+?)\s*计",
+    r"|以\s*(\w+?)[-−]?\s*计",
     re.IGNORECASE,
 )
 _AT_25_DEGREES = re.compile(r"(?:at|@)\s*25\s*(?:°|deg)?\s*C\b|(?<=\()25\s*°C", re.IGNORECASE)
@@ -84,7 +88,7 @@ class Names:
         parameter = match.parameter
         if (code := _USGS_CODE.fullmatch(name)) and code[2] and code[2] not in WORDS["samples"]["statistics"]:
             return Measure(refusal="a statistic other than the mean")
-        if not self._chosen and _is_other_form(parameter, match.unit):
+        if not self._chosen and _is_other_form(parameter, self._bare_unit(match.unit, parameter)):
             return Measure(refusal=f"another form than {parameter.name}")
         ion = _SPECIATION.search(plain(f"{match.unit} {unit}"))
         share = WORDS["speciation"].get((ion[1] or ion[2]).upper(), 1.0) if ion else 1.0
@@ -104,9 +108,9 @@ class Names:
     def _match(self, name: str) -> _Match | None:
         if name in self.catalogue and not self._chosen:
             return _Match(self.catalogue[name], "", self._known[key(name)][1])
-        text = _SERIAL_NUMBER.sub("", plain(name[:LONGEST_NAME])).strip()
+        text = _TRIMMINGS.sub("", plain(name[:LONGEST_NAME])).strip()
         code = _USGS_CODE.fullmatch(text)
-        coded, unit = WORDS["usgs"].get(code[1] if code else "", ("", ""))
+        coded, unit = WORDS["usgs"].get(code[1] if code else text, ("", ""))
         if chosen := self._chosen.get(key(name)) or self._chosen.get(key(text)):
             return _Match(chosen, unit or self._unit_ending(text, chosen))
         if coded in self.catalogue and not self._chosen:
@@ -137,6 +141,8 @@ class Names:
 
         text = _AT_25_DEGREES.sub("", _SPECIATION.sub("", plain(text[:LONGEST_NAME])))
         pieces = [piece for piece in re.split(r"[()\[\]{},:]", text) if not idle(piece)]
+        if len(units := {spelt_unit(piece) for piece in pieces if piece.strip()}) == 1 and all(units):
+            pieces = [next(filter(str.strip, pieces))]  # said twice, as in "(%saturation) (%Sat)"
         return " ".join(word for word in " ".join(pieces).replace("_", " ").split() if not idle(word)).strip("/ ")
 
 
@@ -146,7 +152,7 @@ def _is_other_form(parameter: Parameter, rest: str) -> bool:
     forms = samples["other_forms"] + (
         samples["filtered"] if parameter.name in samples["whole_sample_parameters"] else []
     )
-    return any(key(word) in forms for word in re.split(r"[\s,()\[\]]+", rest))
+    return any(key(word) in forms for word in re.split(r"[\s/+]+", rest))
 
 
 def _splits(text: str) -> list[tuple[str, str]]:

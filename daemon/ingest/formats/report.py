@@ -32,6 +32,7 @@ class Report:
     encoding: str = ""
     format: str = ""
     zoneless: bool = False  # times were left as typed, and only labelled UTC
+    undated: bool = False  # the table has no times, and each reading's is its row's number, in seconds
     station_zones: Mapping[str, str] = field(default_factory=dict)  # where the file states a station's zone
     repeated: int = 0  # readings that gave way to a later one of the same series and time in the same batch
     flagged: Counter[str] = field(default_factory=Counter)  # unusable readings, by parameter and flag
@@ -58,6 +59,7 @@ class Report:
             encoding=_both(self.encoding, other.encoding),
             format=_both(self.format, other.format),
             zoneless=self.zoneless or other.zoneless,
+            undated=self.undated or other.undated,
             station_zones={**self.station_zones, **other.station_zones},
             repeated=self.repeated + other.repeated,
             flagged=self.flagged + other.flagged,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from daemon.ingest.formats.cells import Cells, Mask, Row, clean, one_line
+from daemon.ingest.formats.cells import Cells, Codes, Mask, Row, clean, one_line
 from daemon.ingest.formats.frames import categorical
 from daemon.ingest.formats.headers import Header, is_other_header, other_terms
 from daemon.ingest.formats.names import LONGEST_NAME, Names
@@ -14,7 +14,7 @@ from daemon.ingest.formats.report import Report
 from daemon.ingest.formats.tables import CUT_OFF, Table, misfit
 from daemon.ingest.formats.times import Clock, RowTimes
 from daemon.ingest.formats.vocabulary import LABELS, key, quoted
-from daemon.ingest.formats.zones import Times
+from daemon.ingest.formats.zones import NO_TIME, Times
 from daemon.ingest.options import ReadOptions
 from forecasting.errors import InputError
 
@@ -36,9 +36,9 @@ def table_rows(table: Table, names: Names, options: ReadOptions, unnamed_station
     """A table's rows, a chunk at a time."""
     header, clock = table.header, Clock(table, options)
     given = clean(options.station or "")
-    has_column = False
+    has_column, namesakes = False, _Namesakes(header)
     for cells in table.chunks():
-        codes, texts = cells.distinct(header.roles.get("station"))
+        codes, texts = namesakes.stations(cells)
         has_column = has_column or any(text for (text,) in texts)
         # Beside named stations a blank is a slip, unless the user has said whose it is.
         default = given if has_column else given or header.station or unnamed_station
@@ -50,7 +50,31 @@ def table_rows(table: Table, names: Names, options: ReadOptions, unnamed_station
         channel = categorical(codes, [text or options.channel for (text,) in texts])
         times = clock.read(cells, station)
         unused = Report(ignored={"--station": "the file has a station column"} if given and has_column else {})
-        yield _judged(cells, station, channel, times, _notes(cells, np.isnat(times.utc), header, names), unused)
+        notes = _notes(cells, np.isnat(times.utc) | header.undated, header, names)
+        times.utc[notes] = NO_TIME
+        yield _judged(cells, station, channel, times, notes, unused)
+
+
+class _Namesakes:
+    """Stations of one name that have different codes or provinces become "name (code)"."""
+
+    def __init__(self, header: Header) -> None:
+        self._station = header.roles.get("station")
+        telling = (at for at, title in enumerate(header.names) if key(title) in LABELS["namesakes"])
+        self._columns = [] if self._station is None else [at for at in telling if at != self._station]
+        self._marks: dict[str, set[str]] = {}
+
+    def stations(self, cells: Cells) -> tuple[Codes, list[tuple[str, ...]]]:
+        if not self._columns:
+            return cells.distinct(self._station)
+        codes, rows = cells.distinct(self._station, *self._columns)
+        marked = [(name, ", ".join(marks) if name and all(marks) else "") for name, *marks in rows]
+        plain = [name for name, marks in self._marks.items() if len(marks) == 1]
+        for name, mark in marked:
+            self._marks.setdefault(name, set()).update([mark] if mark else [])
+        if late := [name for name in plain if len(self._marks[name]) > 1]:
+            raise InputError(f"two stations are named {quoted(late[0])}. Rename one, or sort the file by time.")
+        return codes, [(f"{name} ({mark})" if mark and len(self._marks[name]) > 1 else name,) for name, mark in marked]
 
 
 def _judged(

@@ -38,11 +38,14 @@ class Clock:
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self._table, self._roles, self._options = table, table.header.roles, options
-        self._order = table.header.date_order or options.date_order or ""
+        self._order = "" if table.header.date_order else options.date_order or ""
         self._years = Years(options.year) if options.year else None
         self._repeated_hours = RepeatedHours()
 
     def read(self, cells: Cells, stations: pd.Categorical) -> RowTimes:
+        if self._table.header.undated:  # a wide table's rows are its samples, a long one's stations are
+            seconds = cells.numbers * (not self._table.header.long)
+            return RowTimes(seconds.astype("datetime64[s]"), str, Report(zoneless=True, undated=True))
         codes, texts = self._texts(cells)
         times, suffixes, yearless = _iso_times(texts) or self._spelt_times(texts)
         local = times[codes]
@@ -82,14 +85,14 @@ class Clock:
         codes, rows = cells.distinct(*map(self._roles.get, TIME_PARTS))
         texts = []
         for date, time, year, month, day, hour, minute in rows:
-            day_text = date or (f"{year}-{month}-{day or 1}" if year and month else "")
+            day_text = date or (re.sub("[年月日]", "", f"{year}-{month}-{day or 1}") if year and month else "")
             texts.append(joined(day_text, time or (f"{hour}:{minute:0>2}" if hour.isdigit() else hour)))
         return codes, texts
 
     def _spelt_times(self, texts: list[str]) -> _Parsed:
         stamps = [parse_stamp(clean(text)) for text in texts]
         if not self._order and any(stamp and stamp.date.order == "open" for stamp in stamps):
-            self._order = settle_order(self._open_dates())
+            self._order = settle_order(self._open_dates(), self._table.header.date_order)
         days = {date: date.ordinal(self._order) for date in {stamp.date for stamp in stamps if stamp}}
         seconds = np.array([days[s.date] * 86400 + s.seconds if s and days[s.date] else 0 for s in stamps])
         times = np.where(seconds > 0, np.datetime64("0000-12-31", "s") + seconds, NO_TIME)
@@ -98,6 +101,8 @@ class Clock:
 
     def _open_dates(self) -> Iterator[tuple[int, str, Stamp]]:
         """A row of each day in the whole table, since the last may be the one that settles the order."""
+        if self._table.header.date_order:  # YSI's says MM/DD/YYYY whatever the order, which a date above it may show
+            yield from self._table.header.dates_above
         for cells in self._table.chunks():
             codes, texts = self._texts(cells)
             numbers = cells.numbers[np.unique(codes, return_index=True)[1]]

@@ -26,9 +26,13 @@ for _unit, _spellings in WORDS["units"].items():
         _MEANINGS.setdefault(_key(_spelling), []).append(_unit)
 
 
+def spelt_unit(text: str) -> str:
+    """The unit with a dimension of which the text is a listed spelling, if any."""
+    return next(filter(None, _MEANINGS.get(_key(text), ())), "")
+
+
 def is_unit(text: str) -> bool:
-    """Whether the text is a listed spelling of a unit that has a dimension."""
-    return any(_MEANINGS.get(_key(text), ()))
+    return bool(spelt_unit(text))
 
 
 def is_surely_unit(text: str) -> bool:

@@ -15,3 +15,12 @@ def test_oxygen_just_under_zero_is_anoxia_and_far_under_it_a_fault(tmp_path):
 
 def test_a_well_is_graded_as_groundwater(tmp_path):
     assert grades(tmp_path, "time,nitrate\n2024-01-01,25\n", "--water-body", "well") == ["IV"]
+
+
+def test_a_sheet_with_no_times_is_graded_row_by_row(tmp_path):
+    text = "Units: µg/L\nsite,lead,zinc\nB,80,\nA,,1500\nB,1,10\nMean,40,755\n"
+    assert grades(tmp_path, text) == ["V", "IV", "I"]
+
+
+def test_a_long_sheet_with_no_times_is_a_sample_for_each_station(tmp_path):
+    assert grades(tmp_path, "site,parameter,value\nA,DO,8\nA,COD,35\nB,DO,8\n") == ["V", "I"]

@@ -41,6 +41,12 @@ def test_a_list_as_an_agency_keeps_it(home):
     ]
 
 
+@pytest.mark.parametrize("row", ["Total,,2", "-,deg N,deg E", "15s,16s,16s", "---,---,---", "```,,", "name,lat,lon"])
+def test_totals_units_rules_and_a_repeated_header_are_not_stations(home, row):
+    load(home, f"name,lat,lon\n{row}\nWeir,30,120\n{row}\n")
+    assert home.column("SELECT name FROM stations") == ["Weir"]
+
+
 def test_readings_reach_a_listed_station_by_any_name_and_in_its_zone(home):
     load(home, LIST)
     for name in ("0042", "weir, upper", "010000A8900016F000169DC0"):

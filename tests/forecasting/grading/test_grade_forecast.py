@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecasting.forecasts import Forecast
-from forecasting.grading.forecast import forecast_grades, grading_step
+from forecasting.grading.forecast import forecast_grades
 from forecasting.grading.objectives import build_objective
 from forecasting.grading.standards import Band
 from forecasting.history import SeriesKey
@@ -64,8 +64,6 @@ def test_a_finer_series_is_averaged_over_the_coarsest_step():
     oxygen = forecast("dissolved_oxygen", *[[value] * 5 for value in [3, 4, 4, 5, 8, 8, 8, 8]], step="1h", origin=403)
     result = grades(oxygen, forecast("cod", [5] * 5, [5] * 5, step="4h"))
     assert (result.step.name, result.values[0], result.ranks.tolist()) == ("4h", 4, [3, 0])
-    steps = {oxygen.key: STEPS["1h"], SeriesKey("A", "cod"): STEPS["4h"], SeriesKey("A", "turbidity"): STEPS["1mo"]}
-    assert grading_step(steps, RIVER).name == "4h"
 
 
 def test_a_station_without_graded_series_has_no_grade_forecast():
