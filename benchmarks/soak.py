@@ -1,6 +1,6 @@
 """Many cycles of a small fleet through one daemon. Do memory and open files stay flat, and how does the database grow?
 
-    uv run python benchmarks/soak.py [--cycles 2000] [--stations 1]
+    uv run python benchmarks/soak.py [--cycles 2000] [--stations 1] [--minutes 60]
 
 A cycle is four hours on the daemon's clock. Each station posts its readings, and once they are forecast the metrics
 and a page are fetched. Alerts go to a webhook. Exits with 1 if the last quarter of the run needs over 5% more memory
@@ -27,6 +27,7 @@ from kills import client_of, installation
 from daemon import running, scheduler
 
 SIZES = "SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name) GROUP BY tbl_name"
+SPILLS_EVERY = 60  # cycles
 THINNING_SETTLED = 294  # cycles
 
 
@@ -42,14 +43,16 @@ def wait_until(fleet: Fleet, query: str) -> None:
             time.sleep(0.02)
 
 
-def drive(fleet: Fleet, cycles: int) -> tuple[np.ndarray, dict[int, Counter[str]]]:
+def drive(fleet: Fleet, cycles: int, minutes: float) -> tuple[np.ndarray, dict[int, Counter[str]]]:
     """Megabytes, open files and threads after each cycle, and the tables' sizes once a horizon."""
-    process, usage, sizes = psutil.Process(), [], {}
+    process, usage, sizes, end = psutil.Process(), [], {}, time.monotonic() + 60 * minutes
     with client_of(fleet.service.settings) as client:
         for fleet.step in range(1, cycles + 1):
             fleet.clock.set(fleet.step)
             for station in range(fleet.stations):
-                body = simulate(station, fleet.step, fleet.step).to_csv(index=False)
+                table = simulate(station, fleet.step, fleet.step)
+                table["ammonia_nitrogen"] += 5 * (fleet.step % SPILLS_EVERY == 0)
+                body = table.to_csv(index=False)
                 client.post("/api/v1/readings", params={"timezone": "UTC"}, content=body).raise_for_status()
             issued = f"SELECT count(*) FROM runs WHERE origin_time > {fleet.clock.now() - STEP.seconds}"
             wait_until(fleet, f"SELECT ({issued}) = {fleet.stations}")
@@ -58,6 +61,8 @@ def drive(fleet: Fleet, cycles: int) -> tuple[np.ndarray, dict[int, Counter[str]
             usage.append((process.memory_info().rss / 1e6, process.num_fds(), process.num_threads()))
             if fleet.step % STEP.horizon == 0:
                 sizes[fleet.step] = Counter(dict(fleet.ask(SIZES)))
+            if time.monotonic() > end:
+                break
     return np.array(usage), sizes
 
 
@@ -76,11 +81,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cycles", type=int, default=2000)
     parser.add_argument("--stations", type=int, default=1)
+    parser.add_argument("--minutes", type=float, default=60, help="report early if it takes longer")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
     scheduler.TICK_SECONDS, scheduler.JUMP_SECONDS = 0.08, math.inf
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
-        settings, receiver = installation(Path(folder), grading={"target": "II"})
+        settings, receiver = installation(Path(folder))
         with running.start(settings, clock := RealLooking()) as service:
             fleet, served = Fleet(service, clock, arguments.stations), []
             fleet.receive(-3000, 0)  # a full window, or memory would rightly grow with it
@@ -88,7 +94,7 @@ def main() -> int:
             try:
                 while not served and not daemon.done():
                     time.sleep(0.1)
-                usage, sizes = drive(fleet, arguments.cycles)
+                usage, sizes = drive(fleet, arguments.cycles, arguments.minutes)
             finally:
                 service.stopping.set()
                 daemon.result()

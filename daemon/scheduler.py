@@ -104,7 +104,8 @@ class Runner:
             state["duration"] = duration
         if causes := [error] if error is not None else [f"{who}: {why}" for who, why in tally.failures.items()]:
             state["last_error"] = causes[-1]
-        if failures := progress.unrecorded.get(name, 0) + len(causes):
+        failures = progress.unrecorded.get(name, 0) + len(causes)
+        if error is not None:  # shown at once, since a locked database may take minutes to refuse this too
             progress.unrecorded[name] = failures
         try:
             with self.service.database.write() as connection:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection
 
 from daemon.clock import moment
+from daemon.cycle import crew
 from daemon.cycle.issues import Issued, Order, grade, grade_record, retrain
 from daemon.cycle.tuner import Tuner
 from daemon.cycle.windows import Site, load_history, load_sites
@@ -35,6 +36,7 @@ def hindcast(service: Service, tally: Tally) -> None:
         due = agenda.due(connection, Task.HINDCAST, now)[:SERIES_PER_PASS]
         if not due:
             return
+        crew.expect(service.pool, len(due))
         sites = load_sites(connection, [entry.station_id for entry in due])
         # Every station gets a few before any gets many.
         share = SERIES_PER_PASS // max(1, sum(len(site.steps) for site in sites.values()))

@@ -102,7 +102,11 @@ class Night:
         heard = sorted((data["id"], data["revision"]) for data in heard)
         assert len(observed) == spills
         assert set(observed) <= {alert for alert, _ in heard}
-        assert heard == sorted(rows("SELECT alert_id, revision FROM alert_events WHERE notify"))
+        assert len(heard) == len(set(heard))
+        # A reminder that still waits is replaced by the next.
+        assert set(heard) >= set(
+            rows("SELECT alert_id, revision FROM alert_events WHERE notify AND event != 'repeated'")
+        )
         assert not rows("SELECT id FROM outbox")
 
 

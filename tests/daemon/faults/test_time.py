@@ -63,15 +63,15 @@ def test_a_spill_that_arrives_while_the_clock_is_behind_alerts_once_it_is_right(
 
 
 def test_an_origin_that_a_clock_set_back_comes_to_again_is_not_issued_twice(night):
-    night.begin().wait_until(9)
-    night.report(*range(1, 10))
+    night.begin().wait_until(60)
+    night.report(*range(1, 61))
     night.run()
     night.set_clock(0)
-    night.report(10)
+    night.report(61)
     night.run()
-    night.set_clock(9)
+    night.set_clock(60)
     night.run()
-    assert night.origins() == [0, 9]
+    assert night.origins() == [0, 60]
     night.assert_sound(spills=0)
 
 
