@@ -15,6 +15,7 @@ def review_forecast(
     """The changes that a new grade forecast brings. Hindcasts must not be passed in.
 
     Leads that are already over warn of nothing, nor do those decided by a parameter whose observed alert is firing.
+    A parameter with too few values for any model opens no alert.
     """
     own = [alert for alert in open_alerts if alert.station == forecast.station]
     old = next((alert for alert in own if alert.kind == "forecast"), None)
@@ -23,6 +24,7 @@ def review_forecast(
     ahead = range(first, len(forecast.p_exceed))
     chances = {lead: float(forecast.p_exceed[lead]) for lead in ahead if forecast.deciding[lead] not in known}
     likely = [lead for lead, chance in chances.items() if chance >= rules.forecast_probability]
+    likely = [lead for lead in likely if old or forecast.deciding[lead] not in forecast.guessed]
     if not ahead or not (old or likely):
         return []
     if old and max(chances.values(), default=-1) < rules.forecast_probability * rules.forecast_clear_ratio:

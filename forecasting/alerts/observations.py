@@ -33,6 +33,7 @@ class Observation:
     laboratory: bool
     news: bool  # False for history, which pages nobody
     has_zero: bool  # its scale starts at a true zero, so "10% below" and "doubled" mean something
+    first: bool = False  # its series has no step yet, so it is only presumed to be a laboratory's
 
 
 def is_laboratory(key: SeriesKey, step: Step | None, rules: AlertRules) -> bool:
@@ -63,6 +64,7 @@ def observe(
         key = SeriesKey(*names)  # type: ignore[misc]
         rows, step, zone = np.asarray(group), steps.get(key), zones[key.station]
         laboratory = is_laboratory(key, step, rules)
+        first = laboratory and not is_laboratory(key, step or STEPS["1h"], rules)
         step = step or STEPS["1h"]
         length = timedelta(seconds=step.seconds)
         fresh = timedelta(hours=rules.fresh_hours) + min(length, timedelta(weeks=1))
@@ -74,7 +76,7 @@ def observe(
         has_zero = describe(key.parameter, parameters).low >= 0
         stations.setdefault(key.station, []).extend(
             Observation(
-                *key[1:], time, start, value, censored, rank, exceeds, laboratory, now - time <= fresh, has_zero
+                *key[1:], time, start, value, censored, rank, exceeds, laboratory, now - time <= fresh, has_zero, first
             )
             for time, start, value, censored, rank, exceeds in zip(
                 moments.to_pydatetime(), starts.to_pydatetime(), *(c[rows].tolist() for c in columns), strict=True

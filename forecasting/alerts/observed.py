@@ -86,9 +86,10 @@ def _review_sample(
     steps = len({known.step_start for breach in breaches.values() for known in breach.evidence})
     urgent = any(_is_urgent(breach, objective, rules) for breach in breaches.values())
     laboratory = any(seen.laboratory for seen in failing)
+    vouched = any(seen.laboratory and not seen.first for seen in failing)
     alert = replace(alert, breaches=tuple(breaches.values()), severity="urgent" if urgent else "warning")
     if failing:
-        alert = replace(alert, unconfirmed=steps < 2 and not laboratory)
+        alert = replace(alert, unconfirmed=steps < 2 and not vouched)
     deciding = max(breaches.values(), key=lambda breach: _gravity(breach.evidence[-1]))
     alert = _naming(alert, deciding, deciding.evidence[-1], objective, now)
     due = urgent or steps >= rules.confirm_steps or (laboratory and rules.laboratory_at_once)
@@ -101,7 +102,7 @@ def _review_sample(
     elif escalation := _escalation(breaches, alert.told_rank, news, objective, rules):
         event, breach, evidence = escalation
         alert = _naming(_told(alert, evidence, breach), breach, evidence, objective, now)
-        confirmed = laboratory or (event == "new_parameter" and len(breach.evidence) > 1)
+        confirmed = vouched or (event == "new_parameter" and len(breach.evidence) > 1)
         return announce(replace(alert, unconfirmed=not confirmed), event, now)
     return None if alert == old else record(alert, "updated" if old else "recorded")
 

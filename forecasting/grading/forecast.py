@@ -32,6 +32,7 @@ class GradeForecast:
     values: Floats  # its median
     limits: Floats  # its limit
     keys: tuple[SeriesKey, ...] = ()  # the series that it rests on
+    guessed: frozenset[str] = frozenset()  # parameters for which no model could be fitted
 
 
 def forecast_grades(
@@ -72,6 +73,7 @@ def forecast_grades(
         values=values,
         limits=np.array([objective.bands[name].nearest_limit(v) for name, v in zip(deciding, values, strict=True)]),
         keys=tuple(forecast.key for forecast in graded),
+        guessed=frozenset(names) - {forecast.key.parameter for forecast in graded if not forecast.fallback},
     )
 
 

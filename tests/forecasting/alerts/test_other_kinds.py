@@ -39,6 +39,17 @@ def test_a_forecast_alert_names_the_first_likely_lead():
     assert (alert.probability, alert.grade) == (pytest.approx(9 / 13), "IV")
 
 
+def test_a_series_too_short_for_any_model_opens_no_forecast_alert():
+    guess = Forecast(KEY, HOURLY, HOURLY.at(START, UTC), "ensemble", np.array([LIKELY]), 0, 3, fallback="persistence")
+    assert review_forecast(forecast_grades([guess], RIVER, UTC), UTC, [], RULES, hour(1)) == []
+
+
+@pytest.mark.parametrize(("channel", "unconfirmed"), [("", True), ("lab", False)])
+def test_a_first_reading_is_sent_at_once_but_confirmed_only_by_a_laboratory(channel, unconfirmed):
+    [change] = review_readings(sample(channel=channel, cod=25), RIVER, {}, {"A": UTC}, [], RULES, hour(1))
+    assert (change.notify, change.alert.unconfirmed) == (True, unconfirmed)
+
+
 def test_a_median_just_past_the_limit_is_warned_of():
     assert sent(outlook([], [10, 15, 20.01, 25, 30])) == [("A", "opened")]
 
