@@ -101,6 +101,7 @@ def read_table(
         for number, text in spare[spare != ""].items():
             raise InputError(f"row {number}: {misfit(text)}.")
     filled = frame != ""
+    filled.loc[frame[0].str.fullmatch("[-`]{3,}") & (filled.sum(axis=1) == 1)] = False  # a rule, or a code fence
     titles = [
         f"{title} ({unit.strip('()[]')})" if unit else title
         for title, unit in zip(header.names, header.units, strict=True)

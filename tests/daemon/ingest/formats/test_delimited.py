@@ -186,5 +186,9 @@ def test_a_plain_table_gives_its_cells_under_its_header():
     }
 
 
+def test_a_rule_or_a_code_fence_is_no_row_of_a_plain_table():
+    assert read_table(b"```\na,b\n1,2\n-----\n3,4\n```\n", "file", ReadOptions())["a"].tolist() == ["1", "3"]
+
+
 def test_a_plain_table_may_have_one_column_or_few_filled_headers():
     assert read_table(b"code\nA 1\nB 2\n", "file", ReadOptions()).to_dict("list") == {"code": ["A 1", "B 2"]}
