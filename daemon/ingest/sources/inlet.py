@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,6 +29,7 @@ REPEAT_SECONDS = 15  # a state that has not changed is written down no more ofte
 LONGEST_CAUSE = 500
 # A writer that waits for SQLite looks every 0.1 s, and may never find a gap in a flood of small imports.
 BUSY_SECONDS, REST_SECONDS = 0.5, 0.11
+_OPTION = re.compile(r"(?<= )--(station|timezone|date-order|year|sheet|encoding|missing|column)\b(?: HEADER=(\w+))?")
 
 
 @dataclass
@@ -123,13 +125,20 @@ class Inlet:
 def explain(error: Exception) -> str:
     """A failure in words that are safe to keep. One that nobody foresaw is logged with its traceback."""
     if isinstance(error, InputError):
-        return str(error)
+        return _OPTION.sub(_as_setting, str(error))
     if isinstance(error, SQLAlchemyError):  # its own text would repeat the statement and its values
         return f"the database failed: {getattr(error, 'orig', type(error).__name__)}"
     if isinstance(error, OSError):
         return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     log.error("A source met a fault of limnocast's own", exc_info=error)
     return f"limnocast failed: {type(error).__name__}"
+
+
+def _as_setting(option: re.Match[str]) -> str:
+    """The reader advises options of `ingest`, which a source takes as settings."""
+    if option[1] == "column":
+        return "the setting columns" + (f' = {{ HEADER = "{option[2]}" }}' if option[2] else "")
+    return f"the setting {option[1].replace('-', '_')}"
 
 
 def one_line(text: str) -> str:

@@ -12,7 +12,8 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from daemon.clock import moment
-from daemon.ingest.sources.polling.fetching import Fetcher, Page, linked, web_address
+from daemon.ingest.sources.polling.fetching import Fetcher, NotFound, Page, linked, web_address
+from daemon.ingest.sources.polling.sensors import Sensor, sensorthings_sensor, usgs_sensor
 from daemon.settings.sources import Polled, SensorThings, Usgs
 from forecasting.errors import InputError
 
@@ -22,6 +23,10 @@ SENSORTHINGS_PAGE = 1000
 AHEAD_SECONDS = 86400  # where a request needs an end: the server's day or clock may be ahead of ours
 _INSTANT = "%Y-%m-%dT%H:%M:%SZ"
 _PLACE = re.compile(r"\{(start|end)(?::([^{}]+))?\}")
+
+
+class NothingThen(InputError):
+    """A 404 for a past stretch of time, which is how some servers say that they have no readings in it."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +45,21 @@ class Feed:
     windowed: bool = True
     items: str | None = None  # the list that every page must have
     top: int | None = None
+    sensor_of: Callable[[Any], Sensor] | None = None  # of an item
 
 
 def feeds_of(source: Polled) -> list[Feed]:
     template = source.url.reveal()
     if isinstance(source, Usgs):
-        return [Feed(site, partial(_usgs, source, site), items="features") for site in source.sites]
+        return [
+            Feed(site, partial(_usgs, source, site), items="features", sensor_of=usgs_sensor) for site in source.sites
+        ]
     if isinstance(source, SensorThings):
-        return [Feed("", partial(_sensorthings, source), items="value", top=SENSORTHINGS_PAGE)]
+        return [
+            Feed(
+                "", partial(_sensorthings, source), items="value", top=SENSORTHINGS_PAGE, sensor_of=sensorthings_sensor
+            )
+        ]
     return [Feed("", partial(_filled, template), windowed="{start" in template)]
 
 
@@ -127,7 +139,12 @@ def pages(fetcher: Fetcher, feed: Feed, window: Window) -> Iterator[bytes]:
         if url in asked or len(asked) == MAX_PAGES:
             raise InputError(f"the next links of {url.host} go round in a circle, or past {MAX_PAGES:,} pages.")
         asked.add(url)
-        page = fetcher.get(url)
+        try:
+            page = fetcher.get(url)
+        except NotFound as error:
+            if url == first and not feed.items and not window.last:
+                raise NothingThen(str(error)) from None
+            raise
         document = _document(page)
         items = document.get(feed.items) if feed.items else None
         if feed.items and not isinstance(items, list):

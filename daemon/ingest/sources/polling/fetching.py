@@ -31,6 +31,10 @@ class Unavailable(InputError):
         self.pause = pause
 
 
+class NotFound(InputError):
+    """The server answered 404."""
+
+
 @dataclass(frozen=True)
 class Page:
     url: httpx.URL
@@ -122,7 +126,7 @@ def _check_status(response: httpx.Response) -> None:
         pause = UNSTATED_PAUSE_SECONDS
     if pause is not None:
         raise Unavailable(f"{said}, and is left alone for {pause:.0f} s.", pause)
-    raise InputError(f"{said}.")
+    raise (NotFound if status == httpx.codes.NOT_FOUND else InputError)(f"{said}.")
 
 
 def _retry_after(text: str) -> float | None:

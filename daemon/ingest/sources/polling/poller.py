@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 
 from daemon.clock import moment
+from daemon.ingest.options import ReadOptions
 from daemon.ingest.reader import Batch, NoReadings, read
 from daemon.ingest.sources.inlet import Inlet, explain
-from daemon.ingest.sources.polling.feeds import Feed, Window, feeds_of, headers_of, pages
+from daemon.ingest.sources.polling.feeds import Feed, NothingThen, Window, feeds_of, headers_of, pages
 from daemon.ingest.sources.polling.fetching import Fetcher, Unavailable, fetching
+from daemon.ingest.sources.polling.sensors import FIRST_SENSORS, by_channel
 from daemon.settings.section import Reading
 from daemon.settings.sources import Polled
 from forecasting.errors import InputError
@@ -73,7 +75,7 @@ class Poller:
         if self._pause():
             return False
         saved = self._inlet.positions()
-        self._inlet.move(dict.fromkeys(saved.keys() - self._feeds.keys()))
+        self._inlet.move(dict.fromkeys(saved.keys() - {*self._feeds, FIRST_SENSORS}))
         positions = {key: Position(**saved.get(key, {})) for key in self._feeds}
         faults: list[str] = []
         home = next(iter(self._feeds.values())).address(Window(0, 0, last=True))
@@ -110,8 +112,13 @@ class Poller:
         while (start := position.owed_from) is not None:
             window = Window(start, min(now, start + WINDOW_SECONDS), last=start + WINDOW_SECONDS >= now)
             harvest.newest.clear()
-            for content in pages(fetcher, harvest.feed, window):
-                harvest.store(content)
+            try:
+                for content in pages(fetcher, harvest.feed, window):
+                    harvest.store(content)
+            except NothingThen:
+                # Not saved until a later window is answered, since a server that is broken says 404 to them all.
+                position = replace(position, owed_from=window.end)
+                continue
             # A series that is back after lagging behind the others may have readings from before the window.
             lagging = [last for name in harvest.newest if (last := position.newest.get(name, asked_from)) < asked_from]
             asked_from = min([asked_from, *(last - overlap for last in lagging)])
@@ -150,9 +157,16 @@ class _Harvest:
     barren: NoReadings | None = None  # the worst page that gave no reading
 
     def store(self, content: bytes) -> None:
-        name = self.feed.name or self.inlet.name
+        feed, options = self.feed, self.source.read_options()
+        parts = {"": content}
+        if feed.items and feed.sensor_of:
+            parts = by_channel(self.inlet, content, feed.items, feed.sensor_of)
+        for channel, part in parts.items():
+            self._store(part, replace(options, channel=f"{options.channel} {channel}".strip()))
+
+    def _store(self, content: bytes, options: ReadOptions) -> None:
         try:
-            self.inlet.store(content, name, self.source.read_options(), routine=True, watch=self._note)
+            self.inlet.store(content, self.feed.name or self.inlet.name, options, routine=True, watch=self._note)
             self.stored = True
         except NoReadings as error:
             # The pages after an unreadable one are still wanted, so it is reported at the end.

@@ -184,3 +184,12 @@ def test_an_absent_folder_is_named(sources, log):
     log.parent.rmdir()
     assert not sources.visit()
     assert "loggers: No such file or directory" in sources.state("last_error")
+
+
+def test_rows_of_an_unknown_parameter_wait_for_the_setting_that_the_error_names(home, sources, log):
+    append(log, "time,parameter,value\n2024-06-01 01:00,Probe7,7.5\n")
+    assert not sources.visit()
+    assert sources.state("last_error").endswith('with the setting columns = { HEADER = "PARAMETER" }.')
+    follow(home, 'columns = { Probe7 = "dissolved_oxygen" }')
+    assert sources.visit()
+    assert sources.values() == [7.5]

@@ -277,3 +277,44 @@ def test_check_asks_once_and_stores_nothing(home, serve, checked, answer, ok, te
 
 def test_check_accepts_a_site_with_no_reading_in_the_last_day(usgs, checked):
     assert checked().ok
+
+
+def feature(sensor, time, value):
+    about = {"monitoring_location_id": "USGS-01646500", "parameter_code": "00300", "time_series_id": sensor}
+    return {"properties": about | {"time": time, "value": str(value)}}
+
+
+def observation(sensor, time, value):
+    stream = {"Thing": {"name": "Weir"}, "ObservedProperty": {"name": "DO"}, "unitOfMeasurement": {"symbol": "mg/L"}}
+    return {"phenomenonTime": time, "result": value, "Datastream": stream | {"@iot.id": sensor}}
+
+
+@pytest.mark.parametrize(
+    ("source", "listed", "item", "channel"),
+    [
+        ('usgs.a]\nsites = ["01646500"]', "features", feature, "b"),
+        ("sensorthings.a]", "value", observation, "datastream b"),
+    ],
+)
+def test_a_second_sensor_keeps_its_channel_when_it_comes_alone(home, sources, serve, source, listed, item, channel):
+    page = [item("b", "2024-06-08T00:00:00Z", 3), item("a", "2024-06-08T00:00:00Z", 9)]
+    home.configure(rest=f'[sources.{source}\nhistory_days = 9\nurl = "{serve(lambda _: {listed: page}).url}"')
+    assert sources.visit()
+    page[:] = [item("b", "2024-06-08T00:00:00Z", 3), item("b", "2024-06-09T00:00:00Z", 4)]
+    assert sources.visit("2024-06-10 01:00")
+    assert sorted(home.rows("SELECT channel, value FROM reading_rows")) == [("", 9), (channel, 3), (channel, 4)]
+
+
+def test_a_404_for_a_time_before_the_first_reading_is_passed_but_an_outage_loses_nothing(home, sources, serve):
+    days = []
+
+    def answer(request):
+        rows = [f"Weir,{day}T00:00Z,7\n" for day in days if request.query["from"] <= day <= request.query["to"]]
+        return ("station,time,DO\n" + "".join(rows)).encode() if rows else (404, {}, b"")
+
+    poll(home, serve(answer).url + "/?from={start}&to={end}")
+    assert not sources.visit()
+    assert sources.state("last_error") == "127.0.0.1 answered 404 Not Found."
+    days += ["2023-11-01", "2024-06-09"]
+    assert sources.visit()
+    assert sources.values() == [7, 7]
