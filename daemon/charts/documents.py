@@ -15,7 +15,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from daemon.charts.chart import Chart, Line, Ribbon, with_gaps
 from daemon.charts.drawing import lay_out
-from daemon.charts.words import number, percent, when, words
+from daemon.charts.words import exact, number, percent, when, words
 from forecasting.arrays import Floats
 
 PANEL_STYLES = ("observed", "forecast", "other0", "other1", "other2", "other3", "other4", "other5")
@@ -29,7 +29,7 @@ def templates(*packages: str) -> Environment:
     )
     environment.auto_reload = False
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    environment.filters |= {"number": number, "percent": percent, "when": when}
+    environment.filters |= {"number": number, "exact": exact, "percent": percent, "when": when}
     environment.globals["lay_out"] = lay_out
     return environment
 

@@ -122,7 +122,7 @@ def _area(ribbon: Ribbon, across: Scale, down: Scale) -> str:
 
 def _readout(chart: Chart, lines: list[Line], ribbons: list[Ribbon], across: Scale) -> list[Any]:
     """What readout.js shows under the pointer: the names, then for each x its place, its label and the values."""
-    show = percent if chart.shares else lambda value: number(value, 5)
+    show = percent if chart.shares else lambda value: number(value, 6)
     names = list(dict.fromkeys([*(line.name for line in lines), *(ribbon.name for ribbon in ribbons)]))
     values: dict[float, dict[int, str]] = {}
     for line in lines:

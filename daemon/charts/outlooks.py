@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
 
 from daemon.charts.chart import Chart, Level, Line, Ribbon, Stripe, with_gaps
-from daemon.charts.words import Words, number
+from daemon.charts.words import Words, exact
 from forecasting.arrays import Floats
 from forecasting.grading.objectives import Objective
 from forecasting.grading.standards import Band
@@ -65,8 +65,10 @@ def strip(
     ranks = [objective.grades.index(grade) if grade in objective.grades else -1 for grade in grades]
     size = max(1, math.ceil(len(times) / STRIP_CELLS))
     groups = (range(start, min(start + size, len(times))) for start in range(0, len(times), size))
-    worst = (max(group, key=lambda lead: (ranks[lead], chances[lead])) for group in groups)
-    return [cell(objective, grades[lead], say, times[lead], chances[lead]) for lead in worst]
+    worst = (max(group, key=lambda lead: (chances[lead] > 0.5, ranks[lead], chances[lead])) for group in groups)
+    cells = (cell(objective, grades[lead], say, times[lead], chances[lead]) for lead in worst)
+    # A plain limit can be missed in the best of grades.
+    return [replace(each, over=each.over or each.chance > 0.5) for each in cells]
 
 
 def fan_chart(
@@ -99,7 +101,7 @@ def _graded(subject: Subject, lines: list[Line], ribbons: list[Ribbon], say: Wor
         low, high = values.min(), values.max()
         reach = NEAR_LIMIT * (high - low) or abs(high)
         near = (limit for limit in (band.low, band.high) if low - reach <= limit <= high + reach)
-        levels = [Level(say("limit_of", limit=number(limit)), limit) for limit in near]
+        levels = [Level(say("limit_of", limit=exact(limit)), limit) for limit in near]
     title, stripes = say.parameter(parameter, subject.channel), _stripes(subject, say)
     return Chart(title, lines, parameter.unit, ribbons, stripes, levels, subject.zone, divider=divider)
 

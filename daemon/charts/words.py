@@ -81,5 +81,10 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
+def exact(value: float | None) -> str:
+    """A reading or a limit. Rounded to a few digits, a level of 1412.4 m would look the same as its limit."""
+    return number(value, 7)
+
+
 def percent(share: float | None) -> str:
     return NOTHING if share is None or not math.isfinite(share) else f"{round(share * 100):d}%"

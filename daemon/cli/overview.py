@@ -31,13 +31,19 @@ def overview(connection: Connection, everything: bool = False) -> str:
         f"Last pass: {show(ran_until)}." if ran_until is not None else "Nothing has run yet: start `limnocast run`."
     )
     alerts = sorted(open_alerts(connection), key=lambda alert: (alert.state == "pending", alert.severity != "urgent"))
+    incomplete = [
+        f"{site.name}: no current value of {site.station.missing}"
+        for site in sorted(sites, key=_worst_first)
+        if site.station.missing
+    ]
     assumed = [site.name for site in sites if site.station.water_body_assumed]
     new = stations.named_by_files_since(connection, Clock().now() - NEW_SECONDS)
     names = ", ".join if everything else name_some
     sections = [
         totals,
         _section("Stations, worst first", _station_lines(connection, sites), limit and limit + 1),
-        _section("Open alerts", [f"[{a.severity}, {a.state}] {describe_alert(a)}" for a in alerts], limit),
+        _section("* Incomplete grades", incomplete, limit),
+        _section("Open alerts", [f"{a.id}  [{a.severity}, {a.state}] {describe_alert(a)}" for a in alerts], limit),
         _section("Recent error of the ensemble, one step ahead", _error_lines(connection), None),
         _section("Not forecast", _not_forecast(sites), limit),
         _section(
@@ -98,7 +104,7 @@ def _station_lines(connection: Connection, sites: Sequence[Site]) -> list[str]:
                 "station": station.name,
                 "step": " ".join(step.name for step in sorted(set(site.steps.values()))) or "-",
                 "last reading": show(last),
-                "grade": (station.grade or "-") + (f" (incomplete: no {station.missing})" if station.missing else ""),
+                "grade": (station.grade or "-") + ("*" if station.missing else ""),
                 "target": station.target,
                 "forecast from": "-" if origin is None else show(origin),
                 "may exceed": "-" if station.p_exceed is None else f"{station.p_exceed:.0%}",

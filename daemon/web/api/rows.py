@@ -94,12 +94,14 @@ class Alert(BaseModel):
     time: Time = _about("Of the deciding reading or lead.")
     parameter: str
     channel: str
-    value: float | None
+    value: float | None = _about("As it was judged: half the detection limit, for a non-detect.")
+    censored: str = _about("Empty, < (below detection) or > (above the range).")
     limit: float | None
     probability: float | None
     grade: str | None
     unconfirmed: bool
     subject: str = _about("The source, series or model that it is about, if the station does not say it all.")
+    detail: str = _about("A sensor's fault: flagged, stuck or absent.")
     acknowledged_by: str | None
     note: str | None
     silenced_until: Time | None

@@ -1,10 +1,15 @@
 // Keeps a page that is left open up to date, and says so when it cannot.
 
 const REFRESH_MS = 30000;
+// Text that someone typed and walked away from must not freeze a wall screen.
+const ABANDONED_MS = 5 * 60000;
+
+let touched = 0;
+for (const event of ["input", "focusin"]) document.addEventListener(event, () => (touched = Date.now()));
 
 function isBeingFilledIn(live) {
   const typed = [...live.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
-  return typed || live.querySelector("select:focus") !== null;
+  return (typed || live.querySelector("select:focus") !== null) && Date.now() - touched < ABANDONED_MS;
 }
 
 async function refresh() {

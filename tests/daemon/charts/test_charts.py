@@ -100,3 +100,8 @@ def test_each_language_says_everything_that_english_does(code):
 
 def test_a_model_s_reason_is_translated_with_its_numbers():
     assert words("zh").reason("only 5 values, and it needs 24") == "仅有 5 个数据，至少需要 24 个"
+
+
+def test_a_strip_marks_a_plain_limit_that_is_likely_missed_in_a_good_grade():
+    cells = strip(build_objective(), [0, 1], ["I", "I"], [0.1, 0.9], ENGLISH)
+    assert [(cell.label, cell.over) for cell in cells] == [("I", False), ("I", True)]

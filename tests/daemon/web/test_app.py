@@ -1,3 +1,4 @@
+import re
 import socket
 
 import httpx
@@ -75,3 +76,18 @@ def test_a_busy_port_is_a_clear_error(home):
             serving(service.database, service.settings, service.clock),
         ):
             pass
+
+
+def shown(home, at, *paths):
+    """The words of each page, once the readings have been observed."""
+    with home.service(at) as service, serving(service.database, service.settings, service.clock) as address:
+        Runner(service).run(["observe"])
+        return [" ".join(re.sub("<[^>]*>", " ", get(address + path).text).split()) for path in paths]
+
+
+def test_an_alert_shows_every_failing_value_as_it_was_reported(home):
+    home.configure(top=LOOPBACK, rest="[grading]\nlimits = { groundwater_level = { min = 1412.5 } }")
+    home.ingest("station,time,DO,groundwater_level\nWeir,2024-01-02,<0.5,1412.46\n", at="2024-01-02")
+    (page,) = shown(home, "2024-01-02", "/operations")
+    assert "&lt;0.5 mg/L (limit 5)" in page
+    assert "1412.46 m (limit 1412.5)" in page

@@ -149,3 +149,11 @@ def test_a_command_writes_its_charts_to_one_file(page, home, command, charts, te
     page.locator(".plot").first.hover()
     expect(page.locator(".readout").first).to_be_visible()
     assert fits(page)
+
+
+def test_text_left_in_a_form_holds_up_the_refresh_for_a_while_only(page, serve):
+    page.clock.install()
+    page.goto(str(serve().base_url))
+    page.get_by_role("searchbox").fill("left behind")
+    page.clock.fast_forward("06:00")
+    expect(page.get_by_role("searchbox")).to_have_value("")
