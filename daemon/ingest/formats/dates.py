@@ -127,7 +127,7 @@ def _clock(text: str) -> tuple[int, str] | None:
     """Seconds since midnight, and the zone."""
     if _DAY_FRACTION.fullmatch(text.strip()):
         return round(float(text.replace(",", ".")) * 86400), ""
-    match = _CLOCK.fullmatch(text)
+    match = _CLOCK.fullmatch(re.sub(r"^( ?\d:\d\d)-\d\d?:\d\d$", r"\1", text))  # no offset follows so bare a clock
     if not match:
         return None
     hour, minute, second = (

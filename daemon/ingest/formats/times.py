@@ -48,6 +48,8 @@ class Clock:
             return RowTimes(seconds.astype("datetime64[s]"), str, Report(zoneless=True, undated=True))
         codes, texts = self._texts(cells)
         times, suffixes, yearless = _iso_times(texts) or self._spelt_times(texts)
+        if _are_period_ends(times, suffixes):
+            suffixes = [""] * len(suffixes)
         local = times[codes]
         if len(rows := np.flatnonzero(np.isin(codes, yearless))):
             if not self._years and 2 * len(rows) >= np.sum(~np.isnat(local)):  # a few among full dates are slips
@@ -92,7 +94,7 @@ class Clock:
     def _spelt_times(self, texts: list[str]) -> _Parsed:
         stamps = [parse_stamp(clean(text)) for text in texts]
         if not self._order and any(stamp and stamp.date.order == "open" for stamp in stamps):
-            self._order = settle_order(self._open_dates(), self._table.header.date_order)
+            self._order = settle_order(self._open_dates(), self._options.date_order or self._table.header.date_order)
         days = {date: date.ordinal(self._order) for date in {stamp.date for stamp in stamps if stamp}}
         seconds = np.array([days[s.date] * 86400 + s.seconds if s and days[s.date] else 0 for s in stamps])
         times = np.where(seconds > 0, np.datetime64("0000-12-31", "s") + seconds, NO_TIME)
@@ -148,6 +150,16 @@ class Clock:
             station_zones={name: own for name, texts in stated.items() if (own := station_zone(texts))},
         )
         return case_codes, zones, report
+
+
+def _are_period_ends(times: Times, suffixes: list[str]) -> bool:
+    """Whether 08:00-09:00, 09:00-10:00 and so on are periods. Offsets would not move along with the clock."""
+    ends = {text: re.fullmatch(r"-(\d\d?):(\d\d)", text) for text in set(suffixes) if text}
+    minutes = {text: 60 * int(end[1]) + int(end[2]) for text, end in ends.items() if end}
+    if len(ends) < 2 or len(minutes) < len(ends):
+        return False
+    starts = times.astype("datetime64[m]").astype(np.int64).tolist()
+    return len({(minutes[text] - start) % 1440 for text, start in zip(suffixes, starts, strict=True) if text}) == 1
 
 
 def _iso_times(texts: list[str]) -> _Parsed | None:

@@ -156,3 +156,15 @@ def test_the_nearest_zone_wins_and_the_report_says_which(batch, monkeypatch, tim
 def test_an_offset_gives_a_station_its_zone_but_utc_does_not(batch):
     text = "station,time,ph\nA,2024-01-01T00:00+08:00,7\nB,2024-01-01T00:00Z,7\n"
     assert batch(text).report.station_zones == {"A": "+08:00"}
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (["2021-04-03 08:00-09:00", "2021-04-03 09:00-10:00"], ["2021-04-03 08:00", "2021-04-03 09:00"]),
+        (["2021/4/3 8:00-9:00", "2021/4/4 8:00-9:00"], ["2021-04-03 08:00", "2021-04-04 08:00"]),
+        (["2021-03-13 08:00-05:00", "2021-03-14 08:00-04:00"], ["2021-03-13 13:00", "2021-03-14 12:00"]),
+    ],
+)
+def test_the_end_of_a_period_is_told_from_an_offset(fields, times, expected):
+    assert fields(series(*times), "time") == expected
