@@ -125,7 +125,7 @@ class Trial:
 
     def drop(self, pairs: list[tuple[int, int]]) -> None:
         (self.folder / "file").write_text(table(pairs))
-        (self.folder / "file").rename(self.settings.inbox.folder / f"{pairs[0][1]}.csv")
+        (self.folder / "file").rename(self.settings.inbox.folder / f"hour{pairs[0][1]}.csv")
 
     def post(self) -> None:
         """As a station does: in order, and again until the answer is 200."""
@@ -168,7 +168,7 @@ class Trial:
 
     def damage(self) -> dict[str, int]:
         """What must hold after every kill."""
-        done = [int(path.stem) for path in (self.settings.inbox.folder / "done").glob("*.csv") if int(path.stem) > 0]
+        done = [int(path.stem.partition("hour")[2]) for path in (self.settings.inbox.folder / "done").glob("*.csv")]
         pairs = self.acknowledged + [(n, hour) for hour in done for n in range(0, STATIONS, 2)]
         promised = {(f"S{n}", START + h * HOUR, p, v) for n, h in pairs for p, v in sample(n, h).items()}
         stored = self.ask(

@@ -1,10 +1,10 @@
 """Many cycles of a small fleet through one daemon. Do memory and open files stay flat, and how does the database grow?
 
-    uv run python benchmarks/soak.py [--cycles 2000] [--stations 1] [--minutes 60]
+    uv run python benchmarks/soak.py [--cycles 2000] [--stations 1] [--parameters 9] [--minutes 60]
 
 A cycle is four hours on the daemon's clock. Each station posts its readings, and once they are forecast the metrics
 and a page are fetched. Alerts go to a webhook. Exits with 1 if the last quarter of the run needs over 5% more memory
-than the second, or more files or threads. Growth means something only from 600 cycles on. Linux only.
+than the second, or more files or threads. Growth means something only from 400 cycles on. Linux only.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from fleet import A_YEAR, STEP, Fleet, SetClock, say, simulate
+from fleet import A_YEAR, STEP, USUAL, Fleet, SetClock, say, simulate
 from kills import client_of, installation
 
 from daemon import running, scheduler
@@ -81,8 +81,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cycles", type=int, default=2000)
     parser.add_argument("--stations", type=int, default=1)
+    parser.add_argument("--parameters", type=int, default=len(USUAL), choices=range(1, len(USUAL) + 1))
     parser.add_argument("--minutes", type=float, default=60, help="report early if it takes longer")
     arguments = parser.parse_args()
+    for name in [name for name in USUAL if name != "ammonia_nitrogen"][arguments.parameters - 1 :]:
+        del USUAL[name]
     logging.basicConfig(level=logging.ERROR)
     scheduler.TICK_SECONDS, scheduler.JUMP_SECONDS = 0.08, math.inf
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
