@@ -49,13 +49,13 @@ def test_every_rule_has_a_case_and_links_to_its_own_part_of_the_runbook():
     assert sorted(re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)) == sorted(names)
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=90, what="it"):
     deadline = time.monotonic() + seconds
     while True:
         with suppress(httpx.TransportError):
             if found := condition():
                 return found
-        assert time.monotonic() < deadline, "it never happened"
+        assert time.monotonic() < deadline, f"{what} never came"
         time.sleep(0.1)
 
 
@@ -126,7 +126,7 @@ def test_a_spill_and_its_recovery_reach_the_pager_and_the_dashboard_has_data_at_
         times = pd.date_range(end=now, periods=80, freq=every, normalize=every != "h")
         values = random.uniform(0.2, 0.4, 80).round(3)
         tables.append(pd.DataFrame({"station": station, "time": times, "ammonia_nitrogen": values}))
-    tables[0].loc[75, "ammonia_nitrogen"] = 1.8
+    tables[0].loc[71, "ammonia_nitrogen"] = 1.8
 
     def push(rows):
         text = pd.concat(table[rows] for table in tables).to_csv(index=False)
@@ -146,10 +146,10 @@ def test_a_spill_and_its_recovery_reach_the_pager_and_the_dashboard_has_data_at_
             if labels["alertname"] == "LimnocastGradeExceeded"
         ]
 
-    push(slice(76))
+    push(slice(72))  # so long ago that its forecasts are past their grace, whatever the time and date
     assert until(told) == [("/pager", "firing", "Weir")]
     until(lambda: {each["step"] for each in query("limnocast_forecast_mae")} == NETWORK.keys())
-    push(slice(76, None))
+    push(slice(72, None))
     assert until(lambda: told()[1:]) == [("/pager", "resolved", "Weir")]
 
     expressions = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
@@ -157,7 +157,7 @@ def test_a_spill_and_its_recovery_reach_the_pager_and_the_dashboard_has_data_at_
         chosen = {"instance": daemon, "parameter": "ammonia_nitrogen", "step": step, "lead": "1"}
         for expression in expressions:
             filled = Template(expression).substitute(chosen, window="7d", __rate_interval="1m")
-            until(lambda filled=filled: query(filled), 30)
+            until(lambda filled=filled: query(filled), 30, filled)
         for variable in (each for each in DASHBOARD["templating"]["list"] if each["type"] == "query"):
             selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
             assert chosen[variable["name"]] in {each[label] for each in query(Template(selector).substitute(chosen))}
