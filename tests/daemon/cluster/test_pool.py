@@ -183,7 +183,7 @@ def test_with_every_worker_hung_a_task_fails(machines):
 def test_a_scheduler_that_dies_fails_its_tasks_and_is_found_again(machines):
     machines.with_workers(1)
     tuned = Tuned(STEPS["1d"], 7, ForecastSettings(3), {})
-    with machines.pool(wait_seconds=1) as pool:
+    with machines.pool(wait_seconds=3) as pool:
         assert pool.submit(getattr, tuned, "cutoff").result(60) == 7
         running = pool.submit(time.sleep, 60)
         machines.scheduler.kill()
@@ -191,7 +191,11 @@ def test_a_scheduler_that_dies_fails_its_tasks_and_is_found_again(machines):
         machines.start_scheduler()
         machines.with_workers(0)
         machines.with_workers(1)
-        assert pool.submit(getattr, tuned, "cutoff").result(60) == 7
+        # Tasks fail at once for a little longer, as the outage is remembered; the daemon tries them again.
+        deadline = time.monotonic() + 30
+        while (task := pool.submit(getattr, tuned, "cutoff")).exception(60) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        assert task.result() == 7
 
 
 def test_over_tls(tmp_path, program):
