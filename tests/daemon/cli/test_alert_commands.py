@@ -34,6 +34,13 @@ def test_an_alert_is_listed_acknowledged_silenced_and_dismissed(alert_id):
     assert "resolved, urgent" in say("alerts", "list", "--last", "5")
 
 
+def test_status_gives_a_non_detect_as_it_was_reported(home):
+    home.ingest("station,time,DO\nWeir,2024-01-02,<0.5\n", at="2024-01-02")
+    with home.service("2024-01-02") as service:
+        observe(service, Tally())
+    assert "dissolved_oxygen <0.5 against a limit of 5" in say("status")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
