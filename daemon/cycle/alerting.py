@@ -1,5 +1,6 @@
 """Alerts between the state machine and the database."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -47,6 +48,7 @@ def save_changes(connection: Connection, changes: Sequence[Change], now: int) ->
     """In the transaction that read the open alerts, so that each change is recorded once."""
     if not changes:
         return
+    changes = _with_unused_ids(connection, changes)
     ids = alerts.station_ids(connection, {change.alert.station for change in changes})
     latest = {change.alert.id: change.alert for change in changes}
     states = [{"station_id": ids.get(alert.station), **_columns(alert)} for alert in latest.values()]
@@ -63,6 +65,15 @@ def save_changes(connection: Connection, changes: Sequence[Change], now: int) ->
         if change.notify:
             level = logging.INFO if change.alert.state == "resolved" else logging.WARNING
             log.log(level, "Alert (%s) %s", change.event.replace("_", " "), describe_alert(change.alert))
+
+
+def _with_unused_ids(connection: Connection, changes: Sequence[Change]) -> list[Change]:
+    """An id holds the second of opening, so an alert that ends and opens again within one would get its old id."""
+    renamed = {change.alert.id: change.alert.id for change in changes if change.alert.revision == 1}
+    while renamed and (taken := alerts.known_ids(connection, set(renamed.values()))):
+        for first, name in renamed.items():
+            renamed[first] = hashlib.sha256(name.encode()).hexdigest()[: len(name)] if name in taken else name
+    return [replace(c, alert=replace(c.alert, id=renamed.get(c.alert.id, c.alert.id))) for c in changes]
 
 
 def _columns(alert: Alert) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 import pandas as pd
 import pytest
 
+from daemon.clock import moment
 from daemon.cycle import live
+from daemon.cycle.alerting import open_alerts, save_changes
 from daemon.cycle.watching import wait_for_sources
+from forecasting.alerts.state import announce, close, new_alert
 
 YEAR = 365 * 24
 
@@ -72,6 +75,22 @@ def test_an_origin_that_a_clock_set_back_comes_to_again_is_not_issued_twice(nigh
     night.set_clock(60)
     night.run()
     assert night.origins() == [0, 60]
+    night.assert_sound(spills=0)
+
+
+def test_an_alert_that_opens_again_within_a_second_is_a_new_alert(night):
+    now = night.begin().clock.now()
+    with night.service.database.write() as connection:
+        for _ in range(3):
+            save_changes(
+                connection,
+                [announce(new_alert("Weir", "forecast", "", *[moment(now)] * 2), "opened", moment(now))],
+                now,
+            )
+            (alert,) = open_alerts(connection)
+            save_changes(connection, [close(alert, "resolved", moment(now))], now)
+    assert night.run()
+    assert sorted(night.hook.heard()) == [("Weir", "opened")] * 3 + [("Weir", "resolved")] * 3
     night.assert_sound(spills=0)
 
 
