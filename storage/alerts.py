@@ -45,6 +45,12 @@ def newest_documents(connection: Connection, count: int, station_id: int | None 
     return _stored(connection, query.order_by(alerts.c.opened_at.desc(), alerts.c.id).limit(count))
 
 
+def last_event(connection: Connection, alert_id: str) -> str | None:
+    query = select(alert_events.c.event).filter_by(alert_id=alert_id)
+    event: str | None = connection.scalar(query.order_by(alert_events.c.revision.desc()).limit(1))
+    return event
+
+
 def _stored(connection: Connection, query: Select[Any]) -> list[Stored]:
     return [Stored._make(row) for row in connection.execute(query)]
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, func, or_, select
 
+from storage.alerts import Stored
 from storage.dialects import seeking
 from storage.schema.alerts import alerts
 from storage.schema.forecasts import grade_forecasts
@@ -19,24 +20,22 @@ _STANDING = alerts.c.resolved_at.is_(None)
 
 @dataclass(frozen=True)
 class Criteria:
-    """What makes a station count as missing its target, as at risk of that, and as silent."""
+    """What makes a station count as at risk of missing its target, and as silent."""
 
-    target_ranks: Mapping[tuple[str, str], int]  # by standard and target
     probability: float
     silent_before: Mapping[str, int]  # by step: a series last seen before this time, less its usual delay, is silent
 
     def groups(self) -> dict[str, ColumnElement[bool]]:
-        over = [
-            and_(stations.c.standard == standard, stations.c.target == target, stations.c.grade_rank > rank)
-            for (standard, target), rank in self.target_ranks.items()
-        ]
-        missing = and_(stations.c.grade_rank.is_not(None), or_(false(), *over))
         own = and_(series.c.station_id == stations.c.id, series.c.step.is_not(None))
         heard = series.c.last_seen + series.c.delay > case(dict(self.silent_before), value=series.c.step)
+        # A laboratory or a weather service goes on when the station's own instruments have stopped.
+        alerted = stations.c.id.in_(
+            select(alerts.c.station_id).where(_STANDING, alerts.c.kind == "silent", alerts.c.station_id.is_not(None))
+        )
         groups = {
-            "missing": missing,
-            "at_risk": and_(~missing, stations.c.p_exceed >= self.probability),
-            "silent": and_(~exists().where(own, heard), exists().where(own)),
+            "missing": stations.c.exceeds,
+            "at_risk": and_(~stations.c.exceeds, stations.c.p_exceed >= self.probability),
+            "silent": or_(alerted, and_(~exists().where(own, heard), exists().where(own))),
         }
         return {name: and_(~stations.c.retired, condition) for name, condition in groups.items()}
 
@@ -100,15 +99,15 @@ def newest_grades(connection: Connection, station_ids: Collection[int]) -> dict[
 
 def open_alerts(
     connection: Connection, station_id: int | None, offset: int, limit: int
-) -> list[tuple[str, str | None]]:
-    """Each one's document and its station's zone. Those that most need a person come first."""
+) -> list[tuple[Stored, str | None]]:
+    """Each one with its station's zone. Those that most need a person come first."""
     state = case({"firing": 0, "acknowledged": 1}, value=alerts.c.state, else_=2)
     order = state, alerts.c.severity != "urgent", (alerts.c.opened_at + 0).desc(), alerts.c.id
-    query = select(alerts.c.document, stations.c.zone).select_from(alerts.outerjoin(stations)).where(_STANDING)
+    query = select(alerts.c.document, *stations.c["name", "zone"]).select_from(alerts.outerjoin(stations))
+    query = query.where(_STANDING)
     query = query if station_id is None else query.where(alerts.c.station_id == station_id)
-    return [
-        (document, zone) for document, zone in connection.execute(query.order_by(*order).offset(offset).limit(limit))
-    ]
+    found = connection.execute(query.order_by(*order).offset(offset).limit(limit))
+    return [(Stored(document, name), zone) for document, name, zone in found]
 
 
 def count_open_alerts(connection: Connection) -> int:

@@ -32,6 +32,7 @@ class Station:
     deciding: str | None
     p_exceed: float | None
     skill: float | None
+    exceeds: bool = False
     missing: str | None = None
     code: str | None = None
     aliases: Sequence[str] = ()

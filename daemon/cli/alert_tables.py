@@ -17,6 +17,13 @@ from forecasting.errors import InputError
 from storage import alerts, outbox, stations
 
 STATES = ("firing", "acknowledged", "pending")
+ENDINGS = {
+    "resolved": "Ended by itself: what raised it has passed.",
+    "withdrawn": "Withdrawn: the readings or limits behind it were corrected or taken back.",
+    "retired": "Ended because its station was retired.",
+    "came_true": "Came true: an observed alert took over.",
+    "expired": "Expired: the forecast ran out, and there was no newer one.",
+}
 
 
 def alert_table(connection: Connection, settings: Settings, name: str | None, last: int | None, now: int) -> str:
@@ -32,16 +39,20 @@ def alert_table(connection: Connection, settings: Settings, name: str | None, la
     for alert in found:
         own = directory.station(alert)
         said = facts(alert, settings.delivery.language, Site(own, {}).zone if own else UTC, settings.catalogue)
-        lines = [*said.body.splitlines(), *_handling(alert, now)]
+        ending = alerts.last_event(connection, alert.id) if alert.resolved_at else None
+        lines = [*said.body.splitlines(), *_handling(alert, ending, now)]
         blocks.append("\n    ".join([f"{alert.id}  {alert.state}, {alert.severity}  {said.title}", *lines]))
     return "\n".join(blocks) or ("There are no alerts." if last else "There are no open alerts.")
 
 
-def _handling(alert: Alert, now: int) -> list[str]:
+def _handling(alert: Alert, ending: str | None, now: int) -> list[str]:
     lines = []
     if alert.acknowledged_by:
-        lines.append(one_line(f"Acknowledged by {alert.acknowledged_by}" + (f": {alert.note}" if alert.note else ".")))
-    if alert.silenced_until and is_silenced(alert, moment(now)):
+        did = "Dismissed" if ending == "dismissed" else "Acknowledged"
+        lines.append(one_line(f"{did} by {alert.acknowledged_by}" + (f": {alert.note}" if alert.note else ".")))
+    if ending in ENDINGS:
+        lines.append(ENDINGS[ending])
+    if not ending and alert.silenced_until and is_silenced(alert, moment(now)):
         lines.append(f"Silenced until {show(int(alert.silenced_until.timestamp()))}.")
     return lines
 

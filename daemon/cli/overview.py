@@ -105,7 +105,7 @@ def _station_lines(connection: Connection, sites: Sequence[Site]) -> list[str]:
                 "step": " ".join(step.name for step in sorted(set(site.steps.values()))) or "-",
                 "last reading": show(last),
                 "grade": (station.grade or "-") + ("*" if station.missing else ""),
-                "target": station.target,
+                "target": station.target + (", missed" if station.exceeds else ""),
                 "forecast from": "-" if origin is None else show(origin),
                 "may exceed": "-" if station.p_exceed is None else f"{station.p_exceed:.0%}",
                 "skill": "-" if station.skill is None else f"{station.skill:+.2f}",
@@ -114,9 +114,10 @@ def _station_lines(connection: Connection, sites: Sequence[Site]) -> list[str]:
     return text_table(pd.DataFrame(rows)).splitlines() if rows else []
 
 
-def _worst_first(site: Site) -> tuple[int, float, str]:
+def _worst_first(site: Site) -> tuple[bool, int, float, str]:
     station = site.station
-    return 1 if station.grade_rank is None else -station.grade_rank, -(station.p_exceed or 0), station.name
+    rank = -1 if station.grade_rank is None else station.grade_rank
+    return not station.exceeds, -rank, -(station.p_exceed or 0), station.name
 
 
 def _error_lines(connection: Connection) -> list[str]:

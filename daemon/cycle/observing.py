@@ -168,6 +168,7 @@ def _standing(site: Site, grade: StationGrade | None) -> dict[str, Any]:
         "last_seen": max((each.last_seen for each in site.series.values() if each.last_seen is not None), default=None),
         "grade": grade and grade.grade,
         "grade_rank": grade and grade.rank,
+        "exceeds": bool(grade and grade.exceeds),
         "deciding": grade and ", ".join(grade.deciding),
         "missing": ", ".join(grade.missing) if grade and grade.missing else None,
     }

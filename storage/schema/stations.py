@@ -38,6 +38,7 @@ stations = Table(
     Column("last_seen", BigInteger),
     Column("grade", Text),
     Column("grade_rank", Integer),
+    required("exceeds", Boolean, false()),  # it misses its target or a plain limit
     Column("deciding", Text),
     Column("missing", Text),  # graded parameters that have expired or cannot be judged: the grade is incomplete
     Column("p_exceed", Double),

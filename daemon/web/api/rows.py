@@ -28,6 +28,7 @@ class Station(BaseModel):
     retired: bool
     last_seen: Time | None = _about("The time of its newest reading.")
     grade: str | None = _about("The grade last observed.")
+    exceeds: bool = _about("It now misses its target or a plain limit.")
     deciding: str | None = _about("The parameters that decided that grade.")
     missing: str | None = _about("Graded parameters that have expired or cannot be judged, so that it is incomplete.")
     p_exceed: float | None = _about("The highest chance, at any lead, of being worse than the target.")

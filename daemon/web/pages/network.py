@@ -14,9 +14,8 @@ SILENT_SHOWN = 6
 
 
 def criteria(visit: Visit) -> browsing.Criteria:
-    rules, examples = visit.settings.alerts, browsing.one_of_each_standard(visit.connection)
+    rules = visit.settings.alerts
     return browsing.Criteria(
-        {(each.standard, each.target): visit.objectives.of(each).target for each in examples},
         rules.forecast_probability,
         # A step is dated at its start, and is missed only once it is over.
         {name: visit.now - (rules.silent_steps + 1) * step.seconds for name, step in STEPS.items()},

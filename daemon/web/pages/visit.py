@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row
 
 from daemon.charts.outlooks import Cell, cell, strip
 from daemon.charts.words import Words
+from daemon.cycle.alerting import restored
 from daemon.network import Objectives
 from daemon.settings.model import Settings
 from forecasting.alerts.state import Alert
@@ -63,7 +64,7 @@ class Visit:
 
     def alerts(self, limit: int, offset: int = 0, station_id: int | None = None) -> list[tuple[Alert, tzinfo]]:
         found = browsing.open_alerts(self.connection, station_id, offset, limit)
-        return [(Alert.from_json(document), zone_of(zone)) for document, zone in found]
+        return [(restored(stored), zone_of(zone)) for stored, zone in found]
 
     def standing(self, station: Station, forecast: Row[Any] | None) -> Standing:
         objective, cells, reach, chance, threat = self.objectives.of(station), [], 0, None, None

@@ -31,7 +31,27 @@ def test_an_alert_is_listed_acknowledged_silenced_and_dismissed(alert_id):
     assert "Silenced" not in say("alerts")
     say("alerts", "dismiss", alert_id, "--who", "Li Wei")
     assert say("alerts") == "There are no open alerts.\n"
-    assert "resolved, urgent" in say("alerts", "list", "--last", "5")
+    ended = say("alerts", "list", "--last", "5")
+    assert "resolved, urgent" in ended and "Dismissed by Li Wei" in ended
+
+
+def test_an_alert_that_a_correction_ended_is_listed_as_withdrawn(home, alert_id):
+    home.ingest(home.daily([0.2, 0.3, 0.3]), at="2024-01-03")
+    with home.service("2024-01-03") as service:
+        observe(service, Tally())
+    assert "\n    Withdrawn: " in say("alerts", "list", "--last", "5")
+
+
+def test_status_puts_a_breached_plain_limit_first_and_explains_an_incomplete_grade_below(home):
+    home.configure(rest="[grading]\nlimits = { turbidity = { max = 50 } }")
+    stale = home.daily([7, 7], "2023-01-01", parameter="ph")
+    home.ingest(home.daily([0.8, 0.8]), stale, home.daily([90, 90], station="Murky", parameter="turbidity"))
+    with home.service("2024-01-02") as service:
+        observe(service, Tally())
+    text = say("status")
+    murky, weir = text.splitlines()[4:6]
+    assert "III, missed" in murky and "III*" in weir and "missed" not in weir
+    assert "* Incomplete grades\n  Weir: no current value of ph" in text
 
 
 def test_status_gives_a_non_detect_as_it_was_reported(home):

@@ -91,3 +91,22 @@ def test_an_alert_shows_every_failing_value_as_it_was_reported(home):
     (page,) = shown(home, "2024-01-02", "/operations")
     assert "&lt;0.5 mg/L (limit 5)" in page
     assert "1412.46 m (limit 1412.5)" in page
+
+
+def test_a_breached_plain_limit_counts_as_a_missed_target_under_the_stations_present_name(home):
+    home.configure(top=LOOPBACK, rest="[grading]\nlimits = { turbidity = { max = 50 } }")
+    home.ingest(home.daily([0.1, 0.1]), home.daily([90, 90], parameter="turbidity"), at="2024-01-02")
+    (page,) = shown(home, "2024-01-02", "/")
+    assert "1 Missing target now" in page and "past a limit" in page
+    home.rows("UPDATE stations SET name = 'Lock'")
+    assert "Lock · past its limit" in shown(home, "2024-01-02", "/")[0]
+
+
+def test_a_station_whose_sonde_has_stopped_is_silent_though_its_monthly_samples_are_current(home):
+    home.configure(top=LOOPBACK)
+    samples = home.daily([7, 7, 7], "2023-11-01", parameter="ph", every="MS")
+    home.ingest(home.daily([0.1] * 3), samples, at="2024-01-03")
+    assert " 0 Silent" in shown(home, "2024-01-03", "/")[0]
+    with home.service("2024-01-12") as service:
+        Runner(service).run(["observe", "watch"])
+    assert " 1 Silent" in shown(home, "2024-01-12", "/")[0]
