@@ -143,6 +143,7 @@ def upgrade() -> None:
         sa.Column("last_seen", sa.BigInteger(), nullable=True),
         sa.Column("grade", sa.Text(), nullable=True),
         sa.Column("grade_rank", sa.Integer(), nullable=True),
+        sa.Column("exceeds", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("deciding", sa.Text(), nullable=True),
         sa.Column("missing", sa.Text(), nullable=True),
         sa.Column("p_exceed", sa.Double(), nullable=True),
