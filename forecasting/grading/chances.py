@@ -15,7 +15,7 @@ LEAD_CORRELATION = 0.8
 MONTHLY_LEAD_CORRELATION = 0.4
 # A series that is near its limit is mostly on an excursion, and falls back more often than quantiles that hold on
 # average would say. Its odds of failing are multiplied by this.
-FAILING_ODDS = 0.75
+FAILING_ODDS = 2 / 3
 PATHS = 1024
 _LOG_ODDS = logit(np.array(LEVELS))
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)

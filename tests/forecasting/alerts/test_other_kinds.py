@@ -36,7 +36,7 @@ def test_a_forecast_alert_names_the_first_likely_lead():
     [change] = outlook([], CALM, LIKELY, LIKELY)
     alert = change.alert
     assert (change.notify, alert.time, alert.parameter, alert.value, alert.limit) == (True, hour(2), "cod", 24, 20)
-    assert (alert.probability, alert.grade) == (pytest.approx(9 / 13), "IV")
+    assert (alert.probability, alert.grade) == (pytest.approx(2 / 3), "IV")
 
 
 def test_a_series_too_short_for_any_model_opens_no_forecast_alert():

@@ -13,7 +13,7 @@ from forecasting.history import SeriesKey
 from forecasting.steps import STEPS
 
 RIVER = build_objective()
-EVEN = 3 / 7  # the chance of failing when the median is at the limit
+EVEN = 2 / 5  # the chance of failing when the median is at the limit
 COD_EVEN, BOD_EVEN = [10, 16, 20, 25, 40], [2, 3, 4, 5, 8]
 
 
@@ -26,9 +26,9 @@ def grades(*forecasts):
     return forecast_grades(forecasts, RIVER, UTC)
 
 
-def test_a_limit_at_a_quantile_has_three_quarters_of_that_quantiles_odds_of_failing():
+def test_a_limit_at_a_quantile_has_two_thirds_of_that_quantiles_odds_of_failing():
     result = grades(forecast("cod", [10, 15, 20, 30, 40]))
-    assert result.probabilities[0].cumsum() == pytest.approx([0.25, 0.25, 4 / 7, 4 / 5, 76 / 79, 1])
+    assert result.probabilities[0].cumsum() == pytest.approx([0.25, 0.25, 3 / 5, 9 / 11, 57 / 59, 1])
     assert result.p_exceed == pytest.approx([EVEN])
 
 
@@ -41,7 +41,7 @@ def test_the_likeliest_failure_decides_with_its_value_and_limit():
 
 
 def test_both_ends_of_a_range_count():
-    assert grades(forecast("ph", [6, 7, 8, 9, 10])).p_exceed == pytest.approx([9 / 37])
+    assert grades(forecast("ph", [6, 7, 8, 9, 10])).p_exceed == pytest.approx([2 / 9])
 
 
 def test_parameters_and_leads_that_move_together_fail_less_than_independent_ones():
@@ -74,7 +74,7 @@ def test_a_plain_limit_alone_is_met_or_not_and_gives_no_class():
     objective = build_objective(limits={"turbidity": Band(high=16)})
     result = forecast_grades([forecast("turbidity", COD_EVEN)], objective, UTC)
     assert result.grades[result.ranks[0]] == "not met"
-    assert result.probabilities[0] == pytest.approx([4 / 13, 9 / 13])
+    assert result.probabilities[0] == pytest.approx([1 / 3, 2 / 3])
 
 
 QUANTILES = st.lists(st.floats(0, 14), min_size=5, max_size=5).map(sorted)
