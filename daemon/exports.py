@@ -1,6 +1,6 @@
 """What is in the database, as rows in frames of bounded size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from daemon.cycle.windows import Site, readings_frame
 from forecasting.forecasts import QUANTILE_COLUMNS
 from forecasting.readings import READING_COLUMNS, SERIES_COLUMNS
-from forecasting.rows import probability_column
 from forecasting.scores import summarise
 from storage import alerts, readings, scores
 
@@ -19,11 +18,6 @@ SCORE_KEY = [*SERIES_COLUMNS, "step", "day", "model", "lead"]
 FORECAST_COLUMNS = [*SERIES_COLUMNS, "origin", "time", "model", *QUANTILE_COLUMNS]
 ALERT_COLUMNS = ["station", *alerts.COLUMNS]
 SCORE_COLUMNS = [*SCORE_KEY, "count", "mae", "rmse", "bias", "pinball", "coverage", "skill"]
-
-
-def grade_columns(grades: Sequence[str]) -> list[str]:
-    chances = [probability_column(grade) for grade in dict.fromkeys(grades)]
-    return ["station", "origin", "time", "grade", "p_exceed", *chances, "p_any", "deciding", "value", "limit"]
 
 
 def reading_rows(connection: Connection, site: Site) -> Iterator[pd.DataFrame]:

@@ -68,4 +68,4 @@ def starting_weights(series: int) -> Floats:
 def weights_for(parameter: str, learnt: Learnt) -> Floats:
     """The blend's weights: the parameter's own, else its family's, else the members' starting shares."""
     arrays = learnt.get("weights", {})
-    return arrays.get(parameter, arrays.get(EVERY_PARAMETER, starting_weights(1)))
+    return arrays.get(parameter, arrays[EVERY_PARAMETER]) if arrays else starting_weights(1)

@@ -4,13 +4,13 @@ import numpy as np
 
 from forecasting.arrays import Floats
 from forecasting.forecasts import LEVELS
+from forecasting.learning.network import laplace_quantiles
 from forecasting.models.problem import Problem
 
 RECENT_ROWS = 200
 GUESS_ROWS = 4  # how many rows the guess for a series with no record is worth
 HALF_TRUST = 400  # held-out forecasts at which they count as much as no correction
-# The quantiles at LEVELS of a Laplace distribution whose mean size is 1.
-LAPLACE = np.array([-np.sign(level - 0.5) * np.log(1 - 2 * abs(level - 0.5)) for level in LEVELS])
+LAPLACE = laplace_quantiles(np.array(LEVELS))
 
 
 def plain_spread(problem: Problem) -> Floats:

@@ -43,8 +43,8 @@ def grade_rows(forecasts: Sequence[GradeForecast], zones: Mapping[str, tzinfo]) 
 
 
 def grade_columns(grades: Sequence[str]) -> list[str]:
-    """The columns of grade_rows under one standard."""
-    chances = [probability_column(grade) for grade in grades]
+    """The columns of grade_rows for these grades, which may repeat."""
+    chances = [probability_column(grade) for grade in dict.fromkeys(grades)]
     return ["station", "origin", "time", "grade", "p_exceed", *chances, "p_any", "deciding", "value", "limit"]
 
 

@@ -17,7 +17,6 @@ from forecasting.ensemble import (
     family,
     needed_members,
     starting_weights,
-    weights_for,
 )
 from forecasting.features.design import Design, station_designs
 from forecasting.history import History
@@ -129,6 +128,6 @@ def _validate(sample: Sequence[Problem], learnt: Learnt, settings: ForecastSetti
     for name in np.unique(names):
         own = names == name
         weights[name] = common if own.all() else fit_weights(forecasts[own], changes[own], importance[own], common)
-    blended = blend(forecasts, np.array([weights_for(name, {"weights": weights}) for name in names]))
+    blended = blend(forecasts, np.array([weights[name] for name in names]))
     factors[ENSEMBLE] = calibrate(changes - blended, np.vstack([answer.spread for answer in answers]))
     return {"weights": weights, "factors": factors}

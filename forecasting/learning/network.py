@@ -28,18 +28,22 @@ class Examples:
     importance: Floats  # (row,)
 
 
+def laplace_quantiles(levels: Floats) -> Floats:
+    """Of the Laplace distribution whose mean size is 1."""
+    return np.asarray(-np.sign(levels - 0.5) * np.log(1 - 2 * np.abs(levels - 0.5)))
+
+
 def initial_weights(examples: Examples, levels: Floats, seed: int) -> Weights:
     """A network that forecasts no change, with the quantiles of a Laplace distribution."""
     random = np.random.default_rng(seed)
     features, (curves, leads) = examples.inputs.shape[1], examples.shapes.shape[1:]
-    laplace = -np.sign(levels - 0.5) * np.log(1 - 2 * np.abs(levels - 0.5))
     weights = {
         "first": random.normal(scale=(0.5 / features) ** 0.5, size=(features, WIDTH)),
         "first_bias": np.zeros(WIDTH),
         "second": random.normal(scale=WIDTH**-0.5, size=(WIDTH, WIDTH)),
         "second_bias": np.zeros(WIDTH),
         "output": np.zeros((WIDTH, len(levels) * leads)),
-        "output_bias": np.repeat(0.8 * laplace, leads),
+        "output_bias": np.repeat(0.8 * laplace_quantiles(levels), leads),
         "direct": np.zeros((features, leads)),
         "gate": np.zeros((WIDTH, curves)),
         "gate_bias": np.zeros((curves, leads)),

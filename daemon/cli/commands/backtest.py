@@ -38,7 +38,6 @@ def backtest(
     index: option.Indices = None,
 ) -> None:
     """Forecast from past origins of a file, and print how each model and the grade warnings did."""
-    from daemon.charts.reports import BacktestReport, Source
     from daemon.cli import file_commands, index_files, replays
     from daemon.cli.output import check_outputs, open_output
     from forecasting.alerts.rules import AlertRules
@@ -57,15 +56,19 @@ def backtest(
     if not rounds:
         raise InputError(f"{file}: too short to backtest. A series needs values in three steps or more.")
     scorer, pairs = Scorer(run.archive), []
-    charts = BacktestReport(Source(file.name, run.archive, objective, loaded.zoneless, say), run.grading_model)
+    if report:
+        from daemon.charts.reports import BacktestReport, Source
+
+        charts = BacktestReport(Source(file.name, run.archive, objective, loaded.zoneless, say), run.grading_model)
     for outlook, graded in run.issue(rounds, output, grades_output):
         scorer.add(outlook.forecasts)
         pairs += [run.grader.pairs(graded)] if graded else []
         if report:
             charts.add(outlook.forecasts)
+    sums = scorer.sums()
     if report:
         with open_output(report) as stream:
-            stream.write(charts.html(scorer.sums(), pairs, AlertRules.forecast_probability))
-    print(replays.score_tables(scorer.sums(), run.models, len(rounds)))
+            stream.write(charts.html(sums, pairs, AlertRules.forecast_probability))
+    print(replays.score_tables(sums, run.models, len(rounds)))
     if pairs and (tables := replays.warning_tables(pairs, objective, run.grading_model)):
         print(f"\n{tables}")

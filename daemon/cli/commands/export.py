@@ -38,6 +38,7 @@ def export(
     from daemon.network import Objectives, station_named
     from daemon.settings.loading import load_settings
     from forecasting.readings import READING_COLUMNS
+    from forecasting.rows import grade_columns
     from storage import alerts, forecasts
     from storage.database import open_database
 
@@ -53,7 +54,7 @@ def export(
                 parts = (forecasts.forecast_rows(connection, site.station.id, hindcast) for site in sites)
             case What.GRADES:
                 objectives = Objectives(settings)
-                columns = exports.grade_columns([name for site in sites for name in objectives.of(site.station).grades])
+                columns = grade_columns([name for site in sites for name in objectives.of(site.station).grades])
                 parts = (forecasts.grade_rows(connection, site.station.id, hindcast) for site in sites)
             case What.ALERTS:
                 ids = [None] if station is None else [sites[0].station.id]

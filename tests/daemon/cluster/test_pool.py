@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -22,13 +21,9 @@ from forecasting.errors import InputError
 from forecasting.settings import ForecastSettings
 from forecasting.steps import STEPS
 from forecasting.tuned import Tuned
+from tests.ports import free_port
 
 WORKER = ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager

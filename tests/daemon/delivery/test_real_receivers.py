@@ -1,7 +1,6 @@
 import email
 import email.policy
 import json
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -12,14 +11,10 @@ from aiosmtpd.controller import Controller
 from typer.testing import CliRunner
 
 from daemon.cli import app
+from tests.ports import free_port
 
 SPILL = [0.2, 0.3, 1.8]
 HOSTILE = "<b>湖</b> <!channel> @everyone [a](b)"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from daemon.settings.section import Reading
 from daemon.settings.sources import Polled
 from forecasting.errors import InputError
 from forecasting.readings import SERIES_COLUMNS
+from forecasting.steps import DAY
 
-DAY = 86400
 WINDOW_SECONDS = 92 * DAY  # a long history is asked for in pieces, so that a failure loses only one
 FIRST_RETRY_SECONDS = 30
 PROBE_SECONDS = 30

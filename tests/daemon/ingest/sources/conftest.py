@@ -1,7 +1,6 @@
 """Sources on the real clock, in the installation of the `home` fixture."""
 
 import os
-import socket
 import time
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from daemon import running
 from daemon.checking import findings
 from daemon.clock import Clock
 from daemon.ingest.sources import live
+from tests import ports
 
 
 @pytest.fixture(autouse=True)
@@ -21,11 +21,7 @@ def no_proxy(monkeypatch):
 
 @pytest.fixture(scope="session")
 def free_port():
-    def find():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            return listener.getsockname()[1]
-
-    return find
+    return ports.free_port
 
 
 @pytest.fixture(scope="session")
