@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -35,6 +36,8 @@ def _options(
 def main() -> None:
     # Work is spread over stations; BLAS threads beside that would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a station's name may not fit the locale's encoding
     try:
         app()
     except InputError as error:

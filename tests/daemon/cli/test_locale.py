@@ -1,0 +1,11 @@
+import os
+import subprocess
+import sys
+
+
+def test_names_are_printed_in_utf8_whatever_the_locale(tmp_path):
+    (tmp_path / "r.csv").write_text("station,time,pH\n大桥,2024-01-01,7\n", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", "from daemon.cli import main; main()", "ingest", "r.csv"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, capture_output=True, check=True)
+    assert "new stations: 大桥" in done.stdout.decode()
